@@ -1,0 +1,64 @@
+// Package contract holds the parts of the checkpoint contract that every store
+// in this module shares: option defaults, argument checks, the idempotence
+// window, and the reporting of outcomes.
+//
+// Package fencedstore imports it, so it cannot name that package's types. Where
+// it needs one it declares a struct with the same fields, which callers convert.
+package contract
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The sentinels that package fencedstore exports, and documents.
+var (
+	ErrFenced         = errors.New("token is below the fence")
+	ErrConflict       = errors.New("version conflict")
+	ErrKeyReused      = errors.New("the idempotency key was used for another write")
+	ErrTooLarge       = errors.New("checkpoint too large")
+	ErrNotFound       = errors.New("no checkpoint")
+	ErrUnknownOutcome = errors.New("outcome unknown")
+	ErrUnavailable    = errors.New("store unavailable")
+	ErrInvalid        = errors.New("invalid argument")
+)
+
+// The verbs that errors, logs and events use for a store's methods.
+const (
+	OpFence   = "fence"
+	OpSave    = "save"
+	OpDelete  = "delete"
+	OpGet     = "get"
+	OpHistory = "history"
+)
+
+// Wrap says what was being done, and to which name. It returns nil for nil.
+func Wrap(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("fencedstore: %s %q: %w", op, shorten(name), err)
+}
+
+// Unavailable marks err as a fault that may pass.
+func Unavailable(err error) error {
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+// Reused is the refusal of a key that the window holds with other data.
+func Reused(key string) error {
+	return fmt.Errorf("%w: give each write its own key, and repeat %q only with the same data", ErrKeyReused, shorten(key))
+}
+
+// Invalid formats an error that matches ErrInvalid.
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// shorten keeps oversized input from flooding a message.
+func shorten(s string) string {
+	if len(s) <= MaxName {
+		return s
+	}
+	return s[:64] + "…"
+}

@@ -1,0 +1,60 @@
+package contract
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+)
+
+// Forever is the FenceFor that never ends.
+const Forever = time.Duration(math.MaxInt64)
+
+const (
+	defaultMaxSize  = 8 << 20
+	defaultFenceFor = 30 * 24 * time.Hour
+
+	maxMaxSize = 512 << 20 // the largest string that Redis accepts
+	maxKeep    = 10_000
+)
+
+// Settings are the fields of fencedstore.Options that shape what is stored.
+type Settings struct {
+	Prefix   string
+	MaxSize  int
+	Keep     int
+	KeepFor  time.Duration // 0 is for ever
+	FenceFor time.Duration // or Forever
+	Replicas int
+}
+
+// Resolve checks the settings and fills in their defaults.
+func (s Settings) Resolve() (Settings, error) {
+	s.Prefix = cmp.Or(s.Prefix, "fencepost")
+	s.MaxSize = cmp.Or(s.MaxSize, defaultMaxSize)
+	s.Keep = cmp.Or(s.Keep, 1)
+	s.FenceFor = cmp.Or(s.FenceFor, defaultFenceFor)
+	if s.KeepFor == Forever {
+		s.KeepFor = 0
+	}
+	if err := s.check(); err != nil {
+		return Settings{}, fmt.Errorf("fencedstore: options: %w", err)
+	}
+	return s, nil
+}
+
+func (s Settings) check() error {
+	switch {
+	case s.MaxSize < 0 || s.MaxSize > maxMaxSize:
+		return Invalid("MaxSize is %d: it must be from 1 byte to 512 MiB", s.MaxSize)
+	case s.Keep < 0 || s.Keep > maxKeep:
+		return Invalid("Keep is %d: it must be from 1 to %d", s.Keep, maxKeep)
+	case s.KeepFor != 0 && s.KeepFor < time.Millisecond:
+		return Invalid("KeepFor is %v: it must be at least 1ms, or 0 for ever", s.KeepFor)
+	case s.FenceFor < time.Millisecond:
+		return Invalid("FenceFor is %v: it must be at least 1ms, or Forever", s.FenceFor)
+	case s.Replicas < 0:
+		return Invalid("Replicas is %d: it must not be negative", s.Replicas)
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+package fencedstore
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+)
+
+// Forever, as [Options.FenceFor], keeps fences without limit.
+const Forever time.Duration = contract.Forever
+
+// Options configures a store. The zero value works.
+type Options struct {
+	// Prefix starts every key, or every table's name. The default is "fencepost".
+	Prefix string
+	// MaxSize is the largest checkpoint in bytes: 8 MiB by default, and at most
+	// 512 MiB.
+	MaxSize int
+	// Keep is how many checkpoints a name keeps, the last included: 1 by
+	// default, and at most 10,000.
+	Keep int
+	// KeepFor is how long a name's checkpoints last after its last write. It is
+	// at least a millisecond, or 0 for ever.
+	KeepFor time.Duration
+	// FenceFor is how long the fence outlives the data, counted from the data's
+	// deletion or expiry, or from the last Fence if there is none. It is 30 days
+	// by default, and at least a millisecond, or [Forever].
+	FenceFor time.Duration
+	// Replicas is how many Redis replicas must acknowledge a fence, a write or a
+	// delete. With fewer, the outcome is unknown.
+	Replicas int
+	// Logger is slog.Default() if nil. Nothing above the debug level is logged
+	// while all is well.
+	Logger *slog.Logger
+	// OnEvent is told how each Fence, Put and Delete ended. It is called in
+	// order, on a goroutine of its own, so a slow or panicking one never delays
+	// a write; if it falls far behind, events are dropped.
+	OnEvent func(Event)
+}
+
+// Validate reports the first option that is out of range, with an error that
+// matches [ErrInvalid].
+func (o Options) Validate() error {
+	_, err := o.settings()
+	return err
+}
+
+func (o Options) settings() (contract.Settings, error) {
+	return contract.Settings{
+		Prefix:   o.Prefix,
+		MaxSize:  o.MaxSize,
+		Keep:     o.Keep,
+		KeepFor:  o.KeepFor,
+		FenceFor: o.FenceFor,
+		Replicas: o.Replicas,
+	}.Resolve()
+}

@@ -1,0 +1,90 @@
+package fencedstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"time"
+)
+
+const (
+	retryFor   = 30 * time.Second
+	firstPause = 5 * time.Millisecond
+	maxPause   = 250 * time.Millisecond
+)
+
+// retry calls try, and again after each passing fault until retryFor has gone
+// by, or ctx or the holder has ended.
+func (w *Writer) retry(ctx context.Context, try func(context.Context) error) error {
+	start := time.Now()
+	err := try(ctx)
+	if err == nil || !passing(err) {
+		return err
+	}
+	// The first try goes without this timer, which most writes would never use.
+	bounded, cancel := context.WithDeadline(ctx, start.Add(retryFor))
+	defer cancel()
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+		sleep(bounded, pause/2+rand.N(pause/2))
+		if why := w.mayStart(ctx); why != nil {
+			return &stoppedError{fault: err, why: why}
+		}
+		if bounded.Err() != nil {
+			return &stoppedError{fault: err, why: fmt.Errorf("it has lasted %v", retryFor)}
+		}
+		next := try(bounded)
+		switch {
+		case next == nil:
+			return nil
+		case bounded.Err() != nil && errors.Is(next, bounded.Err()):
+			// This try was only cut short: err still names the fault.
+		case passing(next):
+			err = next
+		default:
+			return next
+		}
+	}
+}
+
+// passing reports whether another try may end differently. Network errors count
+// even when a Store has not marked them.
+func passing(err error) bool {
+	var network *net.OpError
+	return errors.Is(err, ErrUnknownOutcome) || errors.Is(err, ErrUnavailable) ||
+		errors.As(err, &network) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// stoppedError is a passing fault, and the reason that it was not retried.
+type stoppedError struct {
+	fault, why error
+}
+
+func (e *stoppedError) Error() string {
+	return fmt.Sprintf("%v (not retried further: %v)", e.fault, e.why)
+}
+
+func (e *stoppedError) Unwrap() []error { return []error{e.fault, e.why} }
+
+func sleep(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}
+
+// ended is ctx.Err, with the cause as well where there is one.
+func ended(ctx context.Context) error {
+	err := ctx.Err()
+	if err == nil {
+		return nil
+	}
+	if cause := context.Cause(ctx); !errors.Is(err, cause) {
+		return fmt.Errorf("%w: %w", err, cause)
+	}
+	return err
+}

@@ -1,0 +1,197 @@
+package fencedstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+)
+
+// Writer saves one name's checkpoints for one holder. It supplies the name,
+// token, version and idempotency key of each write, starts none once the holder
+// has ended, and ends the holder when the store refuses it.
+//
+// It is safe for concurrent use: writes take turns. It needs no closing.
+type Writer struct {
+	store  Store
+	holder Holder
+	name   string
+	token  int64
+
+	// turn holds a value while a write is under way. It is a channel so that a
+	// caller can stop waiting for it. It guards the two fields below.
+	turn      chan struct{}
+	unsettled *request // the write whose outcome is unknown, if any
+	refused   error    // the refusal that ended this Writer, if any
+
+	mu   sync.Mutex
+	last Checkpoint
+}
+
+// request is a write whose Data belongs to the Writer, and never changes.
+type request struct {
+	op string
+	Write
+}
+
+// OpenOption changes what [Open] does.
+type OpenOption func(*Writer)
+
+// WithName opens the checkpoint called name, in place of the holder's own, so
+// that one lease can guard several. Tokens of different leases cannot be
+// compared, so a checkpoint must always be guarded by the same lease name.
+func WithName(name string) OpenOption {
+	return func(w *Writer) { w.name = name }
+}
+
+// Open raises the fence to h's token and reads the last checkpoint, in one step.
+// From then on no earlier holder can write. If h has been overtaken, Open calls
+// its Lose and returns a [*FencedError]. It retries a passing fault as
+// [Writer.Save] does.
+func Open(ctx context.Context, s Store, h Holder, opts ...OpenOption) (*Writer, error) {
+	if s == nil || h == nil {
+		return nil, fmt.Errorf("fencedstore: open: %w", contract.Invalid("the store and the holder must not be nil"))
+	}
+	w := &Writer{store: s, holder: h, name: h.Name(), token: h.Token(), turn: make(chan struct{}, 1)}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(w)
+		}
+	}
+	if err := w.mayStart(ctx); err != nil {
+		return nil, contract.Wrap(contract.OpFence, w.name, err)
+	}
+	err := w.retry(ctx, func(ctx context.Context) (err error) {
+		w.last, err = s.Fence(ctx, w.name, w.token)
+		return err
+	})
+	if err != nil {
+		if endsHolder(err) {
+			h.Lose(err)
+		}
+		return nil, err
+	}
+	return w, nil
+}
+
+// Last returns the checkpoint that Open read, or that the last successful Save
+// or Delete left, without asking the store. Its Data is a copy. After a Save,
+// its SavedAt is by this machine's clock.
+func (w *Writer) Last() Checkpoint {
+	w.mu.Lock()
+	last := w.last
+	w.mu.Unlock()
+	last.Data = bytes.Clone(last.Data)
+	return last
+}
+
+// Save writes the next checkpoint and returns its version. It does not keep
+// data.
+//
+// It retries a passing fault with the same key, for up to 30 seconds, while ctx
+// and the holder last. If it gives up with [ErrUnknownOutcome], the next Save or
+// Delete first repeats this write, to settle it. If the store refuses it with
+// [ErrFenced] or [ErrConflict], the holder has ended by the time it returns.
+func (w *Writer) Save(ctx context.Context, data []byte) (version int64, err error) {
+	return w.write(ctx, contract.OpSave, data)
+}
+
+// Delete removes the checkpoint and its history, and keeps the fence. It fails
+// and retries as Save does, and the Writer can save again after it.
+func (w *Writer) Delete(ctx context.Context) error {
+	_, err := w.write(ctx, contract.OpDelete, nil)
+	return err
+}
+
+func (w *Writer) write(ctx context.Context, op string, data []byte) (int64, error) {
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return 0, contract.Wrap(op, w.name, errors.Join(ended(ctx), w.holder.Err()))
+	}
+	if w.unsettled != nil {
+		if err := w.mayStart(ctx); err != nil {
+			return 0, contract.Wrap(op, w.name, err)
+		}
+		if _, err := w.send(ctx, *w.unsettled); err != nil {
+			return 0, contract.Wrap(op, w.name, fmt.Errorf("not started, since the write before it must be settled first: %w", err))
+		}
+	}
+	// The copy comes before the check, so that the check is the last thing
+	// before the store is called.
+	req := request{op, Write{Name: w.name, Token: w.token, Expect: w.last.Version, Key: contract.NewKey(), Data: bytes.Clone(data)}}
+	if err := w.mayStart(ctx); err != nil {
+		return 0, contract.Wrap(op, w.name, err)
+	}
+	return w.send(ctx, req)
+}
+
+// mayStart says why no request may be sent now.
+func (w *Writer) mayStart(ctx context.Context) error {
+	if err := w.holder.Err(); err != nil {
+		return fmt.Errorf("the holder has ended: %w", err)
+	}
+	if w.refused != nil {
+		return fmt.Errorf("an earlier write was refused: %w", w.refused)
+	}
+	return ended(ctx)
+}
+
+// send takes req to an outcome and records it. The caller has the turn.
+func (w *Writer) send(ctx context.Context, req request) (version int64, err error) {
+	err = w.retry(ctx, func(ctx context.Context) (err error) {
+		version, err = w.sendOnce(ctx, req)
+		switch {
+		case err == nil || settles(err):
+			w.unsettled = nil
+		case errors.Is(err, ErrUnknownOutcome):
+			w.unsettled = new(req)
+		}
+		return err
+	})
+	switch {
+	case err == nil:
+		w.record(req, version)
+		return version, nil
+	case endsHolder(err):
+		w.refused = err
+		w.holder.Lose(err)
+	case w.unsettled != nil && !errors.Is(err, ErrUnknownOutcome):
+		// The last try wrote nothing, but an earlier one may have.
+		err = &UnknownOutcomeError{Key: req.Key, Err: err}
+	}
+	return 0, err
+}
+
+func (w *Writer) sendOnce(ctx context.Context, req request) (int64, error) {
+	if req.op == contract.OpDelete {
+		return w.store.Delete(ctx, req.Write)
+	}
+	return w.store.Put(ctx, req.Write)
+}
+
+func (w *Writer) record(req request, version int64) {
+	last := Checkpoint{Name: w.name, Version: version, Fence: w.token}
+	if req.op == contract.OpSave {
+		last.Exists, last.Token, last.Data, last.SavedAt = true, w.token, req.Data, time.Now()
+	}
+	w.mu.Lock()
+	w.last = last
+	w.mu.Unlock()
+}
+
+// endsHolder reports whether err shows that someone else writes under the name.
+func endsHolder(err error) bool {
+	var stop *stoppedError
+	return !errors.As(err, &stop) && (errors.Is(err, ErrFenced) || errors.Is(err, ErrConflict))
+}
+
+// settles reports whether err is the store's verdict on every copy of a write.
+func settles(err error) bool {
+	return endsHolder(err) || errors.Is(err, ErrKeyReused)
+}
