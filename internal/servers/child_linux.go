@@ -1,0 +1,9 @@
+package servers
+
+import "syscall"
+
+// childAttributes makes a server die with its parent, and gives it a process
+// group of its own so that Ctrl-C reaches only the parent, which can clean up.
+func childAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+}
