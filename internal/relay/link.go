@@ -17,6 +17,7 @@ type link struct {
 	done              chan struct{}
 
 	subscribed bool
+	held       Direction
 	handshake  [][]byte   // what a copy of a request must be preceded by
 	unanswered []exchange // oldest first
 }
@@ -163,7 +164,11 @@ func (l *link) onReply(m message) {
 }
 
 func (l *link) send(to *lane, data []byte, heldBy *Trap) {
-	if to.lossy = to.lossy || l.relay.holes&to.dir != 0; to.lossy {
+	holes := l.relay.holes
+	if l.subscribed {
+		holes |= l.relay.subscriberHoles
+	}
+	if to.lossy = to.lossy || holes&to.dir != 0; to.lossy {
 		return
 	}
 	to.queue = append(to.queue, parcel{data, time.Now().Add(l.relay.delays[to.dir]), heldBy})
@@ -195,7 +200,7 @@ func (l *link) next(from *lane) []byte {
 	for {
 		var due <-chan time.Time
 		l.relay.mu.Lock()
-		if len(from.queue) > 0 && l.relay.held&from.dir == 0 {
+		if len(from.queue) > 0 && (l.relay.held|l.held)&from.dir == 0 {
 			if p := from.queue[0]; p.trap == nil || p.trap.released {
 				wait := time.Until(p.due)
 				if wait <= 0 {

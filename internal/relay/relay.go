@@ -30,17 +30,18 @@ type Relay struct {
 	opaque   bool
 	wg       sync.WaitGroup
 
-	mu         sync.Mutex // guards the relay, its links and its traps
-	target     string
-	links      map[*link]struct{}
-	delays     map[Direction]time.Duration
-	holes      Direction
-	held       Direction
-	refusing   bool
-	closed     bool
-	traps      []*Trap
-	roundTrips int
-	commands   map[string]int
+	mu              sync.Mutex // guards the relay, its links and its traps
+	target          string
+	links           map[*link]struct{}
+	delays          map[Direction]time.Duration
+	holes           Direction
+	held            Direction
+	subscriberHoles Direction
+	refusing        bool
+	closed          bool
+	traps           []*Trap
+	roundTrips      int
+	commands        map[string]int
 }
 
 // New starts a relay to the Redis at target, on a free loopback port.
@@ -96,25 +97,46 @@ func (r *Relay) Delay(dir Direction, d time.Duration) {
 // until Heal.
 func (r *Relay) BlackHole(dir Direction) { r.change(func() { r.holes |= dir }) }
 
+// BlackHoleSubscribers is BlackHole for the connections that have subscribed to
+// a channel, or do so later.
+func (r *Relay) BlackHoleSubscribers(dir Direction) { r.change(func() { r.subscriberHoles |= dir }) }
+
 // Hold keeps traffic back until Release. Held requests are delivered even if
 // their client has hung up by then.
 func (r *Relay) Hold(dir Direction) { r.change(func() { r.held |= dir }) }
 
-// Release delivers, in order, what Hold kept back.
-func (r *Relay) Release() { r.change(func() { r.held = 0 }) }
+// HoldOpen is Hold for the connections that are open now. New ones overtake them.
+func (r *Relay) HoldOpen(dir Direction) {
+	r.change(func() {
+		for l := range r.links {
+			l.held |= dir
+		}
+	})
+}
 
-// Refuse cuts every connection, and resets new ones until Resume.
+// Release delivers, in order, what Hold and HoldOpen kept back.
+func (r *Relay) Release() { r.change(r.release) }
+
+func (r *Relay) release() {
+	r.held = 0
+	for l := range r.links {
+		l.held = 0
+	}
+}
+
+// Refuse cuts every connection, and hangs up on new ones until Resume.
 func (r *Relay) Refuse() { r.change(func() { r.refusing = true; r.cut(everyLink) }) }
 
 // Resume undoes Refuse.
 func (r *Relay) Resume() { r.change(func() { r.refusing = false }) }
 
-// Heal undoes Delay, BlackHole, Hold and Refuse, and cuts the connections that
-// lost something. It leaves traps alone.
+// Heal ends every delay, black hole, hold and refusal, and cuts the connections
+// that lost something. It leaves traps alone.
 func (r *Relay) Heal() {
 	r.change(func() {
 		clear(r.delays)
-		r.holes, r.held, r.refusing = 0, 0, false
+		r.holes, r.subscriberHoles, r.refusing = 0, 0, false
+		r.release()
 		r.cut(func(l *link) bool { return l.requests.lossy || l.replies.lossy })
 	})
 }

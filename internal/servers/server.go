@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -71,6 +72,7 @@ type Server struct {
 	config Config
 	port   *port
 	engine engine
+	frozen atomic.Bool
 
 	mu      sync.Mutex // orders starts and stops
 	stopped bool
@@ -146,6 +148,14 @@ func (s *Server) Options() *redis.Options {
 	return &redis.Options{Addr: s.Addr(), Password: s.config.Password, TLSConfig: s.config.TLS.ClientConfig()}
 }
 
+// run is Do for a command whose reply does not matter.
+func (s *Server) run(args ...any) error {
+	if err := s.Do(args...).Err(); err != nil {
+		return fmt.Errorf("servers: %v on %s: %w", args[:min(2, len(args))], s.Addr(), err)
+	}
+	return nil
+}
+
 // Do runs one command, once, on a connection of its own, in RESP2.
 func (s *Server) Do(args ...any) *redis.Cmd {
 	rdb := s.admin()
@@ -175,8 +185,8 @@ func (s *Server) Restart() error {
 		if err := s.Thaw(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
-		if err := s.Do("SAVE").Err(); err != nil {
-			return fmt.Errorf("servers: save %s: %w", s.Addr(), err)
+		if err := s.run("SAVE"); err != nil {
+			return err
 		}
 	}
 	return s.restart(false)
@@ -192,6 +202,7 @@ func (s *Server) restart(wipe bool) error {
 		return fmt.Errorf("servers: restart %s: it was stopped for good; use Kill", s.Addr())
 	}
 	s.engine.kill()
+	s.frozen.Store(false)
 	if wipe {
 		if err := s.engine.wipe(); err != nil {
 			return fmt.Errorf("servers: wipe %s: %w", s.Addr(), err)
@@ -213,6 +224,24 @@ func (s *Server) Thaw() error { return s.freeze(false) }
 func (s *Server) freeze(frozen bool) error {
 	if err := s.engine.freeze(frozen); err != nil {
 		return fmt.Errorf("servers: freeze or thaw %s: %w", s.Addr(), err)
+	}
+	s.frozen.Store(frozen)
+	return nil
+}
+
+// Up reports whether a real server is running and not frozen.
+func (s *Server) Up() bool { return s.Pid() != 0 && !s.frozen.Load() }
+
+// AddUser creates or replaces an ACL user, with rules such as "~*" and "+@all"
+// and no other rights. A restart may forget it.
+func (s *Server) AddUser(name, password string, rules ...string) error {
+	// Before Redis 7, "reset" leaves every channel open.
+	args := []any{"ACL", "SETUSER", name, "reset", "resetchannels", "on", ">" + password}
+	for _, rule := range rules {
+		args = append(args, rule)
+	}
+	if err := s.Do(args...).Err(); err != nil {
+		return fmt.Errorf("servers: add user %q to %s: %w", name, s.Addr(), err)
 	}
 	return nil
 }

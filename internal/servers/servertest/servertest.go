@@ -57,13 +57,7 @@ func Each(t *testing.T, test func(*testing.T, *servers.Server)) {
 
 // Client returns a client of s with go-redis's defaults, changed by each of edits.
 func Client(t testing.TB, s *servers.Server, edits ...func(*redis.Options)) *redis.Client {
-	o := s.Options()
-	for _, edit := range edits {
-		edit(o)
-	}
-	rdb := redis.NewClient(o)
-	t.Cleanup(func() { _ = rdb.Close() }) // the test may have closed it
-	return rdb
+	return client(t, redis.NewClient, s.Options(), edits)
 }
 
 // Relay starts a relay in front of s.
