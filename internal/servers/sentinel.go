@@ -198,7 +198,8 @@ func (s *Sentinel) ready(master *Server) error {
 		}
 		var flags []string
 		for _, server := range slices.Concat(replicas, peers) {
-			flags = append(flags, server["flags"])
+			// A peer's opinion of the last master can outlive that master.
+			flags = append(flags, strings.Replace(server["flags"], ",master_down", "", 1))
 		}
 		if !slices.Equal(flags, []string{"slave", "slave", "sentinel", "sentinel"}) {
 			return fmt.Errorf("its replicas and peers are %q", flags)
