@@ -1,0 +1,58 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - nilerr
+    - nolintlint
+    - revive
+    - usetesting
+  settings:
+    depguard:
+      rules:
+        light-core:
+          files:
+            - "**/redislease/**"
+            - "**/fencedstore/**"
+            - "**/lua/**"
+            - "**/internal/batch/**"
+            - "**/internal/keys/**"
+            - "**/internal/notify/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/spf13, desc: configuration belongs in config }
+            - { pkg: github.com/alicebob/miniredis, desc: servers belong in tests and commands }
+            - { pkg: github.com/prometheus, desc: Prometheus belongs in metrics }
+            - { pkg: github.com/jackc, desc: users choose their own SQL driver }
+            - { pkg: github.com/go-sql-driver, desc: users choose their own SQL driver }
+            - { pkg: modernc.org, desc: users choose their own SQL driver }
+            - { pkg: github.com/cloudwego, desc: the adapter needs only Eino's method set }
+            - { pkg: github.com/fencepost/fencepost/config, desc: config depends on these packages }
+        leases-know-no-store:
+          files: ["**/redislease/**", "!$test"]
+          deny:
+            - { pkg: github.com/fencepost/fencepost/fencedstore, desc: only a token passes between them }
+        stores-know-no-lease:
+          files: ["**/fencedstore/**", "!$test"]
+          deny:
+            - { pkg: github.com/fencepost/fencepost/redislease, desc: only a token passes between them }
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

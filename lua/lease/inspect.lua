@@ -1,0 +1,11 @@
+-- inspect: describe a name, and change nothing.
+--
+-- Key        the record
+-- Reply      { "free"|"held"|"cooling", token, remaining, delay, waiters,
+--              ""|"revoked"|"provisional", owner, label }
+--            remaining is until expiry when held, and until free when cooling.
+
+function ops.inspect(key)
+  load(key)
+  return status()
+end
