@@ -1,0 +1,163 @@
+package sqlstore
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+)
+
+// statements are the store's SQL, in one dialect and for one set of options.
+type statements struct {
+	raise, guard              statement
+	save, delete, copy, trim  statement
+	state, lockedState        statement
+	get, history, names       statement
+	sweepable, expire, forget statement
+	probe                     statement
+
+	// historyApart says that a save needs copy before it and trim after it.
+	historyApart bool
+}
+
+// A statement is SQL, and the parameters that its placeholders stand for.
+type statement struct {
+	sql    string
+	params []parameter
+}
+
+// values are what a statement's parameters are taken from.
+type values struct {
+	name          string
+	token, expect int64
+	entry         contract.Entry
+	data          []byte
+	before, limit int64
+	withData      int64
+}
+
+type parameter struct {
+	postgresType string
+	value        func(*values) any
+}
+
+func parameterNamed(name string) parameter {
+	switch name {
+	case ":name":
+		return parameter{"bytea", func(v *values) any { return []byte(v.name) }}
+	case ":key":
+		return parameter{"bytea", func(v *values) any { return v.entry[:contract.DigestLen] }}
+	case ":entry":
+		return parameter{"bytea", func(v *values) any { return v.entry[:] }}
+	case ":data":
+		return parameter{"bytea", func(v *values) any { return v.data }}
+	case ":token":
+		return parameter{"bigint", func(v *values) any { return v.token }}
+	case ":expect":
+		return parameter{"bigint", func(v *values) any { return v.expect }}
+	case ":before":
+		return parameter{"bigint", func(v *values) any { return v.before }}
+	case ":limit":
+		return parameter{"bigint", func(v *values) any { return v.limit }}
+	case ":withData":
+		return parameter{"bigint", func(v *values) any { return v.withData }}
+	}
+	panic("sqlstore: a statement has the unknown parameter " + name)
+}
+
+func (s statement) bind(v *values) []any {
+	args := make([]any, len(s.params))
+	for i, p := range s.params {
+		args[i] = p.value(v)
+	}
+	return args
+}
+
+func compile(d Dialect, syn syntax, set contract.Settings) *statements {
+	keepFor := set.KeepFor
+	if keepFor == 0 {
+		keepFor = contract.Forever
+	}
+	empty := `''`
+	if d == SQLite {
+		empty = `x''`
+	}
+	c := compiler{
+		numbered: d == Postgres,
+		phrases: strings.NewReplacer(
+			"{keyIsNew}", syn.keyIsNew, "{remember}", syn.remember, "{latest}", syn.latest,
+			"{onFence}", syn.onFence, "{onCopy}", syn.onCopy),
+		words: strings.NewReplacer(
+			"{now}", syn.now, "{greatest}", syn.greatest, "{empty}", empty,
+			"{format}", strconv.Itoa(format), "{keep}", strconv.Itoa(set.Keep),
+			"{window}", strconv.Itoa(contract.WindowLen*contract.EntryLen),
+			"{dataUntil}", after(syn.now, keepFor),
+			"{fenceUntil}", after(syn.now, set.FenceFor),
+			"{savedFenceUntil}", after(syn.now, keepFor, set.FenceFor),
+			"{checkpoints}", syn.table(set.Prefix, checkpointsTable),
+			"{history}", syn.table(set.Prefix, historyTable)),
+	}
+	s := &statements{
+		raise: c.compile(raiseSQL), guard: c.compile(raiseSQL),
+		save: c.compile(saveSQL), delete: c.compile(deleteSQL), copy: c.compile(copySQL), trim: c.compile(trimSQL),
+		state: c.compile(stateSQL), lockedState: c.compile(lockedStateSQL),
+		get: c.compile(getSQL), history: c.compile(historySQL), names: c.compile(namesSQL),
+		sweepable: c.compile(sweepableSQL), expire: c.compile(expireSQL), forget: c.compile(forgetSQL),
+		probe:        c.compile(probeSQL),
+		historyApart: set.Keep > 1,
+	}
+	if d == Postgres {
+		s.guard = c.compile(guardPostgresSQL)
+		if s.historyApart {
+			s.save, s.historyApart = c.compile(saveAllPostgresSQL), false
+		}
+	}
+	return s
+}
+
+// after returns SQL for the time when the spans, end to end from now, are over.
+func after(now string, spans ...time.Duration) string {
+	var sum int64
+	for _, span := range spans {
+		if span == contract.Forever {
+			return strconv.FormatInt(math.MaxInt64, 10)
+		}
+		sum += span.Microseconds()
+	}
+	return fmt.Sprintf("(%s + %d)", now, sum)
+}
+
+type compiler struct {
+	numbered       bool // $1, $2 rather than ?, ?
+	phrases, words *strings.Replacer
+}
+
+var parameterPattern = regexp.MustCompile(`:[a-z][A-Za-z]*`)
+
+func (c compiler) compile(template string) statement {
+	var (
+		s    statement
+		seen []string
+	)
+	sql := strings.Join(strings.Fields(c.phrases.Replace(template)), " ")
+	sql = parameterPattern.ReplaceAllStringFunc(sql, func(name string) string {
+		p := parameterNamed(name)
+		if !c.numbered {
+			s.params = append(s.params, p)
+			return "?"
+		}
+		if !slices.Contains(seen, name) {
+			seen, s.params = append(seen, name), append(s.params, p)
+		}
+		return fmt.Sprintf("CAST($%d AS %s)", slices.Index(seen, name)+1, p.postgresType)
+	})
+	// Table names go in last and in one pass, so nothing in a prefix is read as
+	// a part of the template.
+	s.sql = c.words.Replace(sql)
+	return s
+}

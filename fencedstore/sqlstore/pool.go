@@ -1,0 +1,152 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+)
+
+// A session runs statements: each in a commit of its own, or all in the
+// caller's transaction.
+type session interface {
+	// exec returns the number of rows affected.
+	exec(ctx context.Context, s statement, v *values) (int64, error)
+	// scan reads one row, or returns sql.ErrNoRows.
+	scan(ctx context.Context, s statement, v *values, dest ...any) error
+}
+
+// contendFor bounds how long a statement that keeps losing races is sent again.
+const contendFor = 30 * time.Second
+
+// pool is the session in which each statement commits by itself.
+type pool struct {
+	db    *sql.DB
+	mysql bool
+	// maxPacket is MySQL's max_allowed_packet, or 0 until it has been read.
+	maxPacket atomic.Int64
+}
+
+// unsureError is the failure of a statement that may have committed.
+type unsureError struct{ error }
+
+func (e unsureError) Unwrap() error { return e.error }
+
+func (p *pool) exec(ctx context.Context, s statement, v *values) (rows int64, err error) {
+	args := s.bind(v)
+	err = contend(ctx, func() error {
+		// Taking the connection first tells a statement that was never sent from
+		// one that was, and stops database/sql from sending it again unseen.
+		conn, err := p.db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.Close() }()
+		result, err := conn.ExecContext(ctx, s.sql, args...)
+		if err == nil {
+			rows, err = result.RowsAffected()
+		}
+		if err != nil && classify(err).mayHaveCommitted() {
+			return unsureError{err}
+		}
+		return err
+	})
+	return rows, err
+}
+
+func (p *pool) scan(ctx context.Context, s statement, v *values, dest ...any) error {
+	return contend(ctx, func() error { return p.db.QueryRowContext(ctx, s.sql, s.bind(v)...).Scan(dest...) })
+}
+
+// queryAll reads every row of a result, and gives its connection back.
+func queryAll[T any](ctx context.Context, p *pool, s statement, v *values, read func(*sql.Rows) (T, error)) ([]T, error) {
+	var all []T
+	err := contend(ctx, func() error {
+		rows, err := p.db.QueryContext(ctx, s.sql, s.bind(v)...)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = rows.Close() }()
+		for all = nil; rows.Next(); {
+			one, err := read(rows)
+			if err != nil {
+				return err
+			}
+			all = append(all, one)
+		}
+		return rows.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// contend calls try again while it loses races: a busy SQLite, a deadlock, or a
+// serialization failure where the default isolation level is high.
+func contend(ctx context.Context, try func() error) error {
+	start := time.Now()
+	for round := 0; ; round++ {
+		err := try()
+		if err == nil || errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		if classify(err) != contended || time.Since(start) > contendFor || backOff(ctx, round) != nil {
+			return explain(ctx, err)
+		}
+	}
+}
+
+// backOff waits a random time, which grows with the round up to 32 ms.
+func backOff(ctx context.Context, round int) error {
+	timer := time.NewTimer(rand.N(250 * time.Microsecond << min(round, 7)))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// explain adds to a driver's error what the caller can do about it.
+func explain(ctx context.Context, err error) error {
+	switch f := classify(err); {
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		return err
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", ctx.Err(), err)
+	case f == noTable:
+		return fmt.Errorf("the store's tables are missing: call Migrate: %w", err)
+	case f.mayPass():
+		return contract.Unavailable(err)
+	}
+	return err
+}
+
+// checkSession refuses what MySQL would mishandle: with autocommit off it
+// acknowledges writes that it never commits, and it answers an oversized value
+// by hanging up, which looks like a fault that may pass.
+func (p *pool) checkSession(ctx context.Context, size int) error {
+	const overhead = 4096 // a statement's other parameters
+	need := int64(size) + overhead
+	if !p.mysql || need <= p.maxPacket.Load() {
+		return nil
+	}
+	var autocommit, maxPacket int64
+	if err := p.scan(ctx, statement{sql: mysqlSessionSQL}, nil, &autocommit, &maxPacket); err != nil {
+		return err
+	}
+	if autocommit == 0 {
+		return contract.Invalid("the connection has autocommit off, so no write would be committed: add autocommit=1 to its DSN")
+	}
+	p.maxPacket.Store(maxPacket)
+	if need > maxPacket {
+		return fmt.Errorf("%w: %d bytes, and the server's max_allowed_packet is %d", contract.ErrTooLarge, size, maxPacket)
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+)
+
+// Store is a [fencedstore.Store] in a SQL database. It is safe for concurrent
+// use, and needs no closing.
+type Store struct {
+	pool      *pool
+	dialect   Dialect
+	sql       *statements
+	schema    string
+	settings  contract.Settings
+	report    *contract.Reporter
+	idleLimit time.Duration
+}
+
+var _ fencedstore.Store = (*Store)(nil)
+
+// New returns a store that borrows db, which must lead to the primary. It does
+// no I/O: call [Store.Migrate] to make the tables, whose names start with
+// opts.Prefix. opts.Replicas must be 0, since replication is the database's to
+// configure.
+func New(db *sql.DB, dialect Dialect, opts fencedstore.Options) (*Store, error) {
+	syn, err := dialect.syntax()
+	switch {
+	case db == nil:
+		err = contract.Invalid("the database is nil")
+	case opts.Replicas != 0:
+		err = contract.Invalid("Replicas is for Redis: leave it 0, and use the database's synchronous replication")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sqlstore: new: %w", err)
+	}
+	set, err := contract.Settings{
+		Prefix: opts.Prefix, MaxSize: opts.MaxSize, Keep: opts.Keep, KeepFor: opts.KeepFor, FenceFor: opts.FenceFor,
+	}.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	return &Store{
+		pool:      &pool{db: db, mysql: dialect == MySQL},
+		dialect:   dialect,
+		sql:       compile(dialect, syn, set),
+		schema:    syn.schemaFor(set.Prefix),
+		settings:  set,
+		report:    contract.NewReporter(opts.Logger, opts.OnEvent),
+		idleLimit: defaultIdleLimit,
+	}, nil
+}
+
+// Fence raises the name's fence to token and reads its last checkpoint. It waits
+// for a transaction that [Store.Guard] or [Store.PutTx] has let in.
+func (s *Store) Fence(ctx context.Context, name string, token int64) (fencedstore.Checkpoint, error) {
+	start := time.Now()
+	c, err := s.fence(ctx, name, token)
+	if err != nil {
+		c = fencedstore.Checkpoint{}
+	}
+	return c, s.report.Done(ctx, contract.Call{
+		Op: contract.OpFence, Name: name, Token: token, Version: c.Version, Size: len(c.Data), Start: start, Err: err,
+	})
+}
+
+func (s *Store) fence(ctx context.Context, name string, token int64) (c fencedstore.Checkpoint, err error) {
+	if err := contract.CheckFence(name, token); err != nil {
+		return c, err
+	}
+	if err := s.pool.checkSession(ctx, 0); err != nil {
+		return c, err
+	}
+	// A sweep can take the row between the two statements, if FenceFor is tiny.
+	for range 8 {
+		if _, err := s.pool.exec(ctx, s.sql.raise, &values{name: name, token: token}); err != nil {
+			return c, outcome(err, "")
+		}
+		// Returning the data from the statement above would save a trip, but a
+		// client that froze while receiving it would keep the row locked.
+		r, err := s.read(ctx, name)
+		if err != nil {
+			return c, &fencedstore.UnknownOutcomeError{Err: err}
+		}
+		if c, err = r.checkpoint(name); err != nil || c.Fence == token {
+			return c, err
+		}
+		if c.Fence > token {
+			return c, &fencedstore.FencedError{Token: token, Max: c.Fence}
+		}
+	}
+	return c, &fencedstore.UnknownOutcomeError{Err: errStaleReads}
+}
+
+var errStaleReads = errors.New("reads do not show what was just written: send them to the primary, not to a replica")
+
+// outcome turns the failure of a statement that may have committed into the
+// error that says so.
+func outcome(err error, key string) error {
+	if errors.As(err, new(unsureError)) {
+		return &fencedstore.UnknownOutcomeError{Key: key, Err: err}
+	}
+	return err
+}

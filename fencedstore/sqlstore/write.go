@@ -1,0 +1,157 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+)
+
+// Put saves a checkpoint and returns its version.
+func (s *Store) Put(ctx context.Context, w fencedstore.Write) (version int64, err error) {
+	return s.write(ctx, contract.OpSave, w, s.commit)
+}
+
+// Delete removes the checkpoint and its history, and keeps the fence.
+func (s *Store) Delete(ctx context.Context, w fencedstore.Write) (version int64, err error) {
+	return s.write(ctx, contract.OpDelete, w, s.commit)
+}
+
+// A request is a write that has passed the checks on its arguments.
+type request struct {
+	fencedstore.Write
+	op    string
+	entry contract.Entry
+}
+
+// A result is what became of a request. Its version is 0 while that is open.
+type result struct {
+	version  int64
+	repeated bool
+}
+
+// write checks w, has run carry it out, and reports the outcome.
+func (s *Store) write(ctx context.Context, op string, w fencedstore.Write, run func(context.Context, *request) (result, error)) (int64, error) {
+	start := time.Now()
+	var res result
+	err := s.settings.CheckWrite(op, contract.Write(w))
+	if err == nil {
+		if w.Key == "" {
+			w.Key = contract.NewKey()
+		}
+		res, err = run(ctx, &request{w, op, contract.NewEntry(op, w.Key, w.Data)})
+	}
+	return res.version, s.report.Done(ctx, contract.Call{
+		Op: op, Name: w.Name, Token: w.Token, Version: res.version, Size: len(w.Data),
+		Repeated: res.repeated, Start: start, Err: err,
+	})
+}
+
+// commit tries the write, and reads the row only to learn why it changed
+// nothing. If the row shows no reason, it has moved meanwhile, and commit tries
+// again. So AnyVersion is a write at whichever version was just read.
+func (s *Store) commit(ctx context.Context, r *request) (result, error) {
+	if err := s.pool.checkSession(ctx, len(r.Data)); err != nil {
+		return result{}, err
+	}
+	start := time.Now()
+	for expect, round := r.Expect, 0; time.Since(start) < contendFor || round < 8; round++ {
+		if expect != fencedstore.AnyVersion {
+			applied, err := s.apply(ctx, s.pool, r, expect)
+			if applied {
+				// Only the trim can have failed. Its rows are dead, and Sweep removes them.
+				return result{version: expect + 1}, nil
+			}
+			if err != nil {
+				return result{}, outcome(err, r.Key)
+			}
+		}
+		if round > 1 {
+			if err := backOff(ctx, round-2); err != nil {
+				return result{}, err
+			}
+		}
+		st, err := readState(ctx, s.pool, s.sql.state, r.Name)
+		if err != nil {
+			return result{}, err
+		}
+		if res, err := st.judge(r); err != nil || res.repeated {
+			return res, err
+		}
+		if !st.exists {
+			// First writers race on this empty row, and then on the same
+			// UPDATE as any others.
+			if _, err := s.pool.exec(ctx, s.sql.raise, &values{name: r.Name}); err != nil {
+				return result{}, outcome(err, r.Key)
+			}
+		}
+		expect = st.version
+	}
+	return result{}, contract.Unavailable(errors.New("the row changed before each try, or reads come from a replica that lags"))
+}
+
+// apply makes the write if the row is at version expect and admits it.
+func (s *Store) apply(ctx context.Context, in session, r *request, expect int64) (applied bool, err error) {
+	if expect >= math.MaxInt64-1 {
+		return false, nil // no row gets this far, and the statement's sums would overflow
+	}
+	v := &values{name: r.Name, token: r.Token, expect: expect, entry: r.entry, data: r.Data}
+	update, trim := s.sql.save, s.sql.historyApart
+	if r.op == contract.OpDelete {
+		update, trim = s.sql.delete, true
+	} else if s.sql.historyApart {
+		// With no checkpoint to copy, or one that is copied already, no row
+		// changes. Only the update can say whether the write is admitted.
+		if _, err := in.exec(ctx, s.sql.copy, v); err != nil {
+			return false, err
+		}
+	}
+	rows, err := in.exec(ctx, update, v)
+	if err != nil || rows == 0 {
+		return false, err
+	}
+	if trim {
+		_, err = in.exec(ctx, s.sql.trim, v)
+	}
+	return true, err
+}
+
+// state is the part of a name's row that decides a write.
+type state struct {
+	exists         bool
+	fence, version int64
+	recent         []byte
+}
+
+func readState(ctx context.Context, in session, query statement, name string) (state, error) {
+	var found int64
+	st := state{exists: true}
+	err := in.scan(ctx, query, &values{name: name}, &found, &st.fence, &st.version, &st.recent)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return state{}, nil
+	case err != nil:
+		return state{}, err
+	}
+	return st, checkFormat(found)
+}
+
+// judge returns a repeat's first result, or a refusal, or neither if the write
+// may go ahead.
+func (st state) judge(r *request) (result, error) {
+	switch first, same := r.entry.Lookup(st.recent, st.version); {
+	case same:
+		return result{version: first, repeated: true}, nil
+	case first != 0:
+		return result{}, contract.Reused(r.Key)
+	case r.Token < st.fence:
+		return result{}, &fencedstore.FencedError{Token: r.Token, Max: st.fence}
+	case r.Expect != fencedstore.AnyVersion && r.Expect != st.version:
+		return result{}, &fencedstore.ConflictError{Expect: r.Expect, Current: st.version}
+	}
+	return result{}, nil
+}
