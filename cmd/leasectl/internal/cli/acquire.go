@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fencepost/fencepost/cmd/leasectl/internal/supervise"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// acquire gets run's lease. A signal that asks us to end ends the wait.
+func (a *app) acquire(cmd *cobra.Command, c *connection, flags runFlags, name string, signals <-chan os.Signal) (*redislease.Lease, error) {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	var (
+		lease *redislease.Lease
+		err   error
+		done  = make(chan struct{})
+	)
+	go func() {
+		defer close(done)
+		if lease, err = a.waitInLine(ctx, c, flags, cmd.Flags().Changed("wait"), name); err == nil {
+			err = extend(ctx, lease, c.settings.Lease.TTL)
+		}
+	}()
+	var interrupted error
+	for waiting := true; waiting; {
+		select {
+		case sig := <-signals:
+			if status, ending := supervise.Ending(sig); ending {
+				interrupted = &exitError{status: status}
+				cancel()
+			}
+		case <-done:
+			waiting = false
+		}
+	}
+	if err == nil && interrupted == nil {
+		return lease, nil
+	}
+
+	if lease != nil {
+		releasing, stop := a.bounded(cmd.Context())
+		defer stop()
+		_ = lease.Release(releasing) // or it expires
+	}
+	switch {
+	case interrupted != nil:
+		return nil, interrupted
+	case errors.Is(err, redislease.ErrInvalid):
+		return nil, usageError(err)
+	case errors.Is(err, redislease.ErrHeld) && !errors.Is(err, redislease.ErrUnavailable):
+		return nil, &exitError{statusHeld, err}
+	}
+	return nil, &exitError{statusUnavailable, err}
+}
+
+// waitInLine tries once before it waits, so that a wrong address is an error and
+// not an endless wait. Once in line, it waits through outages.
+func (a *app) waitInLine(ctx context.Context, c *connection, flags runFlags, limited bool, name string) (*redislease.Lease, error) {
+	start := time.Now()
+	opts := []redislease.Option{redislease.WithLabel(flags.label)}
+	trying, cancel := a.bounded(ctx)
+	defer cancel()
+	lease, err := c.leases.TryAcquire(trying, name, opts...)
+	held := errors.Is(err, redislease.ErrHeld)
+	left := flags.wait - time.Since(start)
+	switch {
+	case limited && left > 0 && (held || errors.Is(err, redislease.ErrUnavailable)):
+		opts = append(opts, redislease.WithWaitLimit(left))
+	case limited, !held:
+		return lease, err
+	}
+	if !a.json && isTerminal(a.stderr) {
+		fmt.Fprintf(a.stderr, "leasectl: waiting for %s\n", cell(name))
+	}
+	return c.leases.Acquire(ctx, name, opts...)
+}
+
+// extend brings a handed-over lease, which starts with little time left, to its
+// full TTL, so that the command does not start already due to be stopped.
+func extend(ctx context.Context, lease *redislease.Lease, ttl time.Duration) error {
+	if time.Until(lease.Deadline()) > ttl-ttl/10 {
+		return lease.Err()
+	}
+	for lease.Renew(ctx) != nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-lease.Context().Done():
+			return lease.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return lease.Err()
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/safetext"
+)
+
+func (a *app) checkpointCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "checkpoint", Short: "Read the checkpoints that Redis keeps"}
+	cmd.AddCommand(a.checkpointGetCommand(), a.checkpointHistoryCommand())
+	return cmd
+}
+
+type jsonCheckpoint struct {
+	jsonName
+	Version int64     `json:"version"`
+	Token   int64     `json:"token"`
+	Fence   int64     `json:"fence"`
+	SavedAt time.Time `json:"saved_at"`
+}
+
+func newJSONCheckpoint(c fencedstore.Checkpoint) jsonCheckpoint {
+	return jsonCheckpoint{newJSONName(c.Name), c.Version, c.Token, c.Fence, c.SavedAt.UTC()}
+}
+
+func (a *app) checkpointGetCommand() *cobra.Command {
+	var version int64
+	cmd := &cobra.Command{
+		Use:     "get NAME",
+		Short:   "Write a checkpoint's bytes to stdout, untouched",
+		Example: "  leasectl checkpoint get thread/42 > state.bin",
+		Args: cobra.MatchAll(oneName, func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("version") && (version < 1 || version == math.MaxInt64) {
+				return errors.New("--version is out of range: versions count from 1")
+			}
+			return nil
+		}),
+		ValidArgsFunction: a.completeName,
+		RunE: a.once(func(ctx context.Context, c *connection, args []string) error {
+			store, err := fencedstore.NewRedis(c.rdb, c.settings.Store)
+			if err != nil {
+				return err
+			}
+			checkpoint, err := readCheckpoint(ctx, store, args[0], version)
+			if err != nil {
+				return err
+			}
+			return a.writeCheckpoint(checkpoint)
+		}),
+	}
+	cmd.Flags().Var((*decimal)(&version), "version", "an earlier version, from history (default the last)")
+	return cmd
+}
+
+func readCheckpoint(ctx context.Context, store fencedstore.Store, name string, version int64) (fencedstore.Checkpoint, error) {
+	if version == 0 {
+		return store.Get(ctx, name)
+	}
+	found, err := store.History(ctx, name, fencedstore.Query{Before: version + 1, Limit: 1})
+	if err != nil {
+		return fencedstore.Checkpoint{}, err
+	}
+	if len(found) == 0 || found[0].Version != version {
+		return fencedstore.Checkpoint{}, fmt.Errorf("version %d of %q is not kept: 'leasectl checkpoint history' lists those that are", version, name)
+	}
+	return found[0], nil
+}
+
+func (a *app) writeCheckpoint(c fencedstore.Checkpoint) error {
+	if a.json {
+		return writeJSON(a.stdout, struct {
+			jsonCheckpoint
+			Size int    `json:"size"`
+			Data []byte `json:"data_base64"`
+		}{newJSONCheckpoint(c), len(c.Data), append([]byte{}, c.Data...)})
+	}
+	if isTerminal(a.stdout) && safetext.Message(string(c.Data)) != string(c.Data) {
+		return fmt.Errorf("the checkpoint's %d bytes are not plain text, and could upset the terminal: send them to a file or a pipe", len(c.Data))
+	}
+	_, err := a.stdout.Write(c.Data)
+	return err
+}
+
+func (a *app) checkpointHistoryCommand() *cobra.Command {
+	var limit int64
+	cmd := &cobra.Command{
+		Use:               "history NAME",
+		Short:             "List the versions that are kept, newest first",
+		Args:              oneName,
+		ValidArgsFunction: a.completeName,
+		RunE: a.once(func(ctx context.Context, c *connection, args []string) error {
+			store, err := fencedstore.NewRedis(c.rdb, c.settings.Store)
+			if err != nil {
+				return err
+			}
+			history, err := store.History(ctx, args[0], fencedstore.Query{Limit: int(min(limit, math.MaxInt32)), NoData: true})
+			if err != nil {
+				return err
+			}
+			if len(history) == 0 {
+				return fmt.Errorf("%q has no checkpoint under the key prefix %q", args[0], c.settings.Store.Prefix)
+			}
+			return a.writeHistory(history)
+		}),
+	}
+	cmd.Flags().Var((*decimal)(&limit), "limit", "at most this many versions (default all)")
+	return cmd
+}
+
+func (a *app) writeHistory(history []fencedstore.Checkpoint) error {
+	if a.json {
+		for _, c := range history {
+			if err := writeJSON(a.stdout, newJSONCheckpoint(c)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	table := newTable(a.stdout)
+	fmt.Fprintln(table, "VERSION\tTOKEN\tFENCE NOW\tSAVED")
+	for _, c := range history {
+		fmt.Fprintf(table, "%d\t%d\t%d\t%s\n", c.Version, c.Token, c.Fence, c.SavedAt.UTC().Format("2006-01-02T15:04:05.000Z"))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/fencepost/fencepost/redislease"
+)
+
+type jsonStatus struct {
+	jsonName
+	State           string `json:"state"`
+	Revoked         bool   `json:"revoked"`
+	Token           int64  `json:"token"`
+	Owner           string `json:"owner"`
+	Label           string `json:"label"`
+	RemainingMS     int64  `json:"remaining_ms"`
+	TakeoverDelayMS int64  `json:"takeover_delay_ms"`
+	Waiters         int    `json:"waiters"`
+}
+
+func newJSONStatus(s redislease.Status) jsonStatus {
+	return jsonStatus{
+		jsonName: newJSONName(s.Name), State: stateWord(s.State), Revoked: s.Revoked, Token: s.Token, Owner: s.Owner, Label: s.Label,
+		RemainingMS: s.Remaining.Milliseconds(), TakeoverDelayMS: s.TakeoverDelay.Milliseconds(), Waiters: s.Waiters,
+	}
+}
+
+func stateWord(state redislease.State) string {
+	switch state {
+	case redislease.Free:
+		return "free"
+	case redislease.Held:
+		return "held"
+	case redislease.Cooling:
+		return "cooling"
+	default:
+		return "unknown"
+	}
+}
+
+// statusRow lays out list and watch. Its widths are fixed so that rows can be
+// printed as they come, and the texts of any length are last.
+const statusRow = "%-7s  %-16s  %8s  %7s  %-24s  %-24s  %s\n"
+
+func statusHeader() string {
+	return fmt.Sprintf(statusRow, "STATE", "TOKEN", "LEFT", "WAITERS", "NAME", "OWNER", "LABEL")
+}
+
+func statusLine(s redislease.Status) string {
+	state, token, left := stateWord(s.State), "-", "-"
+	if s.State != redislease.Free {
+		token, left = strconv.FormatInt(s.Token, 10), rounded(s.Remaining)
+	}
+	if s.Revoked && s.State == redislease.Held {
+		state = "revoked"
+	}
+	return fmt.Sprintf(statusRow, state, token, left, strconv.Itoa(s.Waiters), cell(s.Name), cell(s.Owner), cell(s.Label))
+}
+
+// outlook says what will happen to a name, for someone who wonders why it is stuck.
+func outlook(s redislease.Status) string {
+	free := rounded(s.Remaining + s.TakeoverDelay)
+	switch {
+	case s.State == redislease.Held && s.Revoked:
+		return fmt.Sprintf("Revoked: the holder's next renewal fails. The name is free when it releases, or else in %s.", free)
+	case s.State == redislease.Held:
+		return fmt.Sprintf("Held for as long as the holder renews. If it has stopped, the name is free in %s.", free)
+	case s.State == redislease.Cooling:
+		return fmt.Sprintf("The lease ran out without a release, and its holder may still be working. The takeover delay ends in %s.", rounded(s.Remaining))
+	case s.Waiters > 0:
+		return "Nobody holds it. The first waiter takes it at its next heartbeat."
+	}
+	return "Nobody holds it."
+}

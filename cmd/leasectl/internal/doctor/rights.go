@@ -1,0 +1,111 @@
+package doctor
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+func (p Patient) connection(ctx context.Context) Finding {
+	err := p.Redis.Ping(ctx).Err()
+	switch {
+	case err == nil, redis.IsPermissionError(err):
+	case redis.IsAuthError(err):
+		return finding(Fail, err.Error(), "Check redis.username and redis.password; 'leasectl config' shows where they come from.")
+	default:
+		return finding(Fail, err.Error(), "Check the address and TLS settings; 'leasectl config' shows where they come from.")
+	}
+	_, clustered := p.Redis.(*redis.ClusterClient)
+	switch mode, _ := infoField(ctx, p.Redis, "server", "redis_mode"); {
+	case mode == "cluster" && !clustered:
+		return finding(Fail, "this is one node of a Cluster", "Set redis.cluster: true.")
+	case mode == "sentinel":
+		return finding(Fail, "this is a Sentinel", "List the Sentinels in redis.addrs, and set redis.master_name.")
+	}
+	return finding(OK, "Redis answers", "")
+}
+
+func probeName() string { return "leasectl-doctor/" + rand.Text() }
+
+// leases runs the real scripts, since only that shows whether every command in them is allowed.
+func (p Patient) leases(ctx context.Context) Finding {
+	client, err := redislease.New(p.Redis, redislease.Options{Prefix: p.Lease.Prefix, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return p.scriptFault(err)
+	}
+	defer client.Close()
+	err = client.TryDo(ctx, probeName(), func(ctx context.Context, lease *redislease.Lease) error {
+		if err := lease.Renew(ctx); err != nil {
+			return err
+		}
+		return lease.Release(ctx)
+	})
+	if err != nil {
+		return p.scriptFault(err)
+	}
+	return finding(OK, "the scripts can grant, renew and release", "")
+}
+
+func (p Patient) checkpoints(ctx context.Context) Finding {
+	store, err := fencedstore.NewRedis(p.Redis, fencedstore.Options{
+		Prefix: p.Store.Prefix, KeepFor: 30 * time.Second, FenceFor: 30 * time.Second, Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return p.scriptFault(err)
+	}
+	name := probeName()
+	if _, err := store.Fence(ctx, name, 1); err != nil {
+		return p.scriptFault(err)
+	}
+	version, err := store.Put(ctx, fencedstore.Write{Name: name, Token: 1, Data: []byte("probe")})
+	if err != nil {
+		return p.scriptFault(err)
+	}
+	if _, err := store.Get(ctx, name); err != nil {
+		return p.scriptFault(err)
+	}
+	if _, err := store.Delete(ctx, fencedstore.Write{Name: name, Token: 1, Expect: version}); err != nil {
+		return p.scriptFault(err)
+	}
+	return finding(OK, "the scripts can fence, save, read and delete", "")
+}
+
+func (p Patient) scriptFault(err error) Finding {
+	advice := ""
+	switch text := err.Error(); {
+	case strings.Contains(text, "NOPERM"), strings.Contains(text, "can't run this command"), strings.Contains(text, "ACL"):
+		advice = fmt.Sprintf("Let this user run scripts on the keys ~%s:*; docs/redis.md has the ACL rule.", p.Lease.Prefix)
+	case strings.Contains(text, "OOM"):
+		advice = "Redis is at maxmemory: raise it, or free some."
+	case strings.Contains(text, "READONLY"):
+		advice = "This is a replica: connect to the master."
+	}
+	return finding(Fail, err.Error(), advice)
+}
+
+func (p Patient) channels(ctx context.Context) Finding {
+	channel := keys.Channel(p.Lease.Prefix, "doctor-"+rand.Text())
+	subscription := p.Redis.Subscribe(ctx, channel)
+	defer subscription.Close()
+	_, err := subscription.Receive(ctx)
+	if err == nil {
+		err = p.Redis.Publish(ctx, channel, "probe").Err()
+	}
+	if err == nil {
+		_, err = subscription.ReceiveMessage(ctx)
+	}
+	if err != nil {
+		return finding(Warn, fmt.Sprintf("no Pub/Sub, so a hand-off takes up to a second: %v", err),
+			fmt.Sprintf("Give this user +subscribe +publish &%s*", keys.Channel(p.Lease.Prefix, "")))
+	}
+	return finding(OK, "a message that is published arrives", "")
+}

@@ -1,0 +1,64 @@
+//go:build unix
+
+package supervise
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// A group is a process group's id, which is also its leader's. Zero is no group.
+type group int
+
+func (g group) signal(sig syscall.Signal) {
+	if g > 1 {
+		_ = syscall.Kill(-int(g), sig) // it may have just ended
+	}
+}
+
+func (g group) gone() bool { return errors.Is(syscall.Kill(-int(g), 0), syscall.ESRCH) }
+
+// reap collects every child that has ended, adopted ones included, and returns
+// what has happened to the group's leader.
+func (g group) reap() (changes []syscall.WaitStatus) {
+	for {
+		var status syscall.WaitStatus
+		switch pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil); {
+		case errors.Is(err, syscall.EINTR):
+		case pid <= 0:
+			return changes
+		case pid == int(g):
+			changes = append(changes, status)
+		}
+	}
+}
+
+// Notify catches the signals that a [Job] passes on. One that was ignored from
+// the start, as under nohup, stays ignored, and so is in the command too.
+func Notify() (signals <-chan os.Signal, stop func()) {
+	caught := make(chan os.Signal, 16)
+	for _, sig := range []os.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH,
+	} {
+		if !signal.Ignored(sig) {
+			signal.Notify(caught, sig)
+		}
+	}
+	// A message to a closed stderr must not end the caller, and the command with it.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	return caught, func() { signal.Stop(caught); signal.Stop(brokenPipe) }
+}
+
+// Ending reports whether sig asks a program to end, and the status for one that it ended.
+func Ending(sig os.Signal) (status int, ok bool) {
+	switch number, _ := sig.(syscall.Signal); number {
+	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM:
+		return 128 + int(number), true
+	default:
+		return 0, false
+	}
+}

@@ -1,0 +1,185 @@
+//go:build unix
+
+package supervise
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+const (
+	// patience is how long a process may take to die of SIGKILL before we give up on it.
+	patience = 10 * time.Second
+	// pollEvery paces the look for the end of a group, which nothing announces.
+	pollEvery   = 20 * time.Millisecond
+	lingerAfter = time.Second
+)
+
+// Run starts the job, and returns when nothing of its group is left or what is
+// left cannot be killed. It reaps every child of this process.
+func Run(job Job) (Result, error) {
+	// The parent-death signal is tied to the thread that starts the command.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := adoptOrphans(); err != nil {
+		return Result{Gone: true}, fmt.Errorf("adopt the command's orphans: %w", err)
+	}
+	children, jobControl := make(chan os.Signal, 1), make(chan os.Signal, 4)
+	signal.Notify(children, syscall.SIGCHLD)
+	signal.Notify(jobControl, syscall.SIGTSTP, syscall.SIGCONT)
+	defer signal.Stop(children)
+	defer signal.Stop(jobControl)
+
+	g, err := startGuard()
+	if err != nil {
+		return Result{Gone: true}, fmt.Errorf("start the guard: %w", err)
+	}
+	r := &running{job: job, guard: g, terminal: openTerminal()}
+	defer r.terminal.close()
+	r.reschedule()
+	pid, err := launch(job, g, r.terminal)
+	// Taking the terminal back raises SIGTTOU. Ignoring it any sooner would be inherited.
+	signal.Ignore(syscall.SIGTTOU)
+	if err == nil {
+		r.group = group(pid)
+		err = r.watch(children, jobControl)
+	} else {
+		r.result.Gone = true
+	}
+	r.terminal.takeBack(true)
+	g.end(r.result.Gone)
+	r.result.Stopped = r.result.Stopped || g.hasFired()
+	return r.result, err
+}
+
+// running is the state of a started job. One goroutine owns it.
+type running struct {
+	job      Job
+	guard    *guard
+	terminal *terminal
+	group    group
+	result   Result
+
+	killAt      time.Time
+	exitedAt    time.Time // of the command itself
+	interrupted bool      // it was asked to end, or died of a signal
+	sweepBy     time.Time // when the rest of an interrupted group is killed
+}
+
+func (r *running) watch(children, jobControl <-chan os.Signal) (err error) {
+	guardDead := r.guard.dead
+	for {
+		wait := time.Until(r.killAt)
+		if wait <= 0 || !r.exitedAt.IsZero() {
+			wait = pollEvery
+		}
+		select {
+		case <-r.job.Changed:
+			r.reschedule()
+		case sig := <-r.job.Signals:
+			r.forward(sig)
+		case sig := <-jobControl:
+			r.continueOrSuspend(sig)
+		case <-guardDead:
+			guardDead, r.killAt = nil, time.Now()
+			err = errors.New("the guard process died, so the command was killed")
+		case <-children:
+		case <-time.After(wait):
+		}
+
+		for _, status := range r.group.reap() {
+			r.leaderChanged(status)
+		}
+		if !r.exitedAt.IsZero() {
+			if r.result.Gone = r.group.gone(); r.result.Gone {
+				return err
+			}
+			r.tendLeftovers()
+		}
+		if overdue := time.Since(r.killAt); overdue > patience {
+			return errors.Join(err, fmt.Errorf("process group %d is still there after SIGKILL", r.group))
+		} else if overdue >= 0 {
+			// The guard does the same; either may be the one that is frozen.
+			r.result.Stopped = r.result.Stopped || r.sweepBy.IsZero()
+			r.group.signal(syscall.SIGKILL)
+		}
+	}
+}
+
+func (r *running) reschedule() {
+	kind, s := int64(orderSchedule), r.job.Schedule()
+	if !r.sweepBy.IsZero() {
+		kind, s = orderSweep, Schedule{Term: time.Now(), Kill: earlier(s.Kill, r.sweepBy)}
+	}
+	if !r.killAt.IsZero() && (r.guard.hasFired() || time.Now().After(r.killAt)) {
+		s.Kill = earlier(s.Kill, r.killAt)
+	}
+	r.killAt = s.Kill
+	r.guard.follow(kind, s)
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func (r *running) forward(sig os.Signal) {
+	number, _ := sig.(syscall.Signal)
+	r.group.signal(number)
+	if _, ending := Ending(sig); ending {
+		r.interrupted = true
+		r.group.signal(syscall.SIGCONT)
+	}
+}
+
+func (r *running) continueOrSuspend(sig os.Signal) {
+	switch {
+	case sig == syscall.SIGTSTP:
+		r.group.signal(syscall.SIGTSTP)
+	case time.Now().Before(r.killAt): // an overdue group must not run again
+		r.terminal.resume(r.group)
+	}
+}
+
+func (r *running) leaderChanged(status syscall.WaitStatus) {
+	switch {
+	case status.Exited():
+		r.result.Status = status.ExitStatus()
+	case status.Signaled():
+		r.result.Status = 128 + int(status.Signal())
+		r.result.keyboardInterrupt = status.Signal() == syscall.SIGINT && r.terminal.lent && !r.interrupted
+		r.interrupted = true
+	default:
+		// The BSDs' Stopped and StopSignal leave out SIGSTOP.
+		sig := syscall.SIGSTOP
+		if status.Stopped() {
+			sig = status.StopSignal()
+		}
+		r.terminal.suspended(r.group, sig)
+		return
+	}
+	r.exitedAt = time.Now()
+	r.terminal.wanted = false
+	r.terminal.takeBack(status.Signaled())
+}
+
+// tendLeftovers deals with processes that outlive the command. After a normal
+// exit they are part of its work; after an interruption, nobody wants them.
+func (r *running) tendLeftovers() {
+	switch {
+	case !r.sweepBy.IsZero(), r.guard.hasFired():
+	case r.interrupted:
+		r.sweepBy = time.Now().Add(r.job.Grace)
+		r.reschedule()
+	case r.job.Lingering != nil && time.Since(r.exitedAt) > lingerAfter:
+		r.job.Lingering()
+		r.job.Lingering = nil
+	}
+}

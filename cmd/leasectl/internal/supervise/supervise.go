@@ -1,0 +1,44 @@
+package supervise
+
+import (
+	"os"
+	"time"
+)
+
+// A Schedule says when the group is told to stop and when it is killed.
+type Schedule struct{ Term, Kill time.Time }
+
+// A Job is a command, and what governs it while it runs.
+type Job struct {
+	Path string
+	Args []string // the first is the command's name
+	Env  []string
+
+	// Schedule is asked at the start, and after each receive from Changed. Once
+	// the group has been told to stop, Kill can only be brought forward.
+	Schedule func() Schedule
+	Changed  <-chan struct{}
+
+	// Signals, from [Notify], are passed on to the group.
+	Signals <-chan os.Signal
+	// Grace is how long the rest of the group has to stop once the command itself
+	// has been interrupted or killed. After a normal exit they are waited for.
+	Grace time.Duration
+	// Lingering is called once if the group outlives the command for a while.
+	Lingering func()
+}
+
+// A Result says how a job ended.
+type Result struct {
+	Status  int  // the command's exit status, or 128 plus the signal that ended it
+	Stopped bool // the schedule ran out while the group was running
+	Gone    bool // nothing of the group is left
+
+	keyboardInterrupt bool
+}
+
+// Exit statuses for a command that could not be started, as in the shell.
+const (
+	StatusCannotRun = 126
+	StatusNotFound  = 127
+)

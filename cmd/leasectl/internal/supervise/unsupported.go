@@ -1,0 +1,26 @@
+//go:build !unix
+
+package supervise
+
+import (
+	"errors"
+	"os"
+)
+
+// Supported reports whether this system has process groups.
+const Supported = false
+
+// RunIfHelper does nothing here.
+func RunIfHelper() {}
+
+// Notify delivers nothing here.
+func Notify() (signals <-chan os.Signal, stop func()) { return nil, func() {} }
+
+// Ending reports that no signal is known here.
+func Ending(os.Signal) (status int, ok bool) { return 0, false }
+
+// Run returns [errors.ErrUnsupported].
+func Run(Job) (Result, error) { return Result{Gone: true}, errors.ErrUnsupported }
+
+// PassOnInterrupt does nothing here.
+func (r Result) PassOnInterrupt() { _ = r.keyboardInterrupt }

@@ -1,0 +1,88 @@
+// Package config turns a YAML file and FENCEPOST_ environment variables into a
+// Redis client, lease and store options, and a logger.
+//
+// The environment beats the file, and every key has a variable: lease.ttl is
+// FENCEPOST_LEASE_TTL. The keys are listed in docs/configuration.md.
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/settings"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// Config is a checked configuration. It is safe to print, log or marshal:
+// passwords are masked. The zero value has the defaults and no Redis address.
+type Config struct {
+	settings settings.Settings
+}
+
+// Load reads the YAML file at path and lays the environment over it. An empty
+// path means $FENCEPOST_CONFIG or, if that is not set, the environment alone.
+//
+// An unknown key or a bad value is an error that says where it was set. An
+// unknown FENCEPOST_ variable is only a warning, logged to [slog.Default].
+func Load(path string) (Config, error) {
+	s, err := settings.Load(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("config: %w", err)
+	}
+	for _, warning := range s.Warnings {
+		slog.Warn("config: " + warning)
+	}
+	return Config{*s}, nil
+}
+
+// NewRedis returns a new client for one server, Sentinel or Cluster, which the
+// caller must close. It reads the password and TLS files, but does not wait for
+// a connection.
+//
+// It fails if no address is set. There is no default, because two hosts that
+// each fell back to a Redis of their own would both hold every lease.
+func (c Config) NewRedis() (redis.UniversalClient, error) {
+	rdb, err := c.settings.NewRedis()
+	if err != nil {
+		return nil, fmt.Errorf("config: %w", err)
+	}
+	return rdb, nil
+}
+
+// LeaseOptions returns options for [redislease.New], with no Logger or OnEvent.
+func (c Config) LeaseOptions() redislease.Options { return c.settings.Lease }
+
+// StoreOptions returns options for [fencedstore.NewRedis] or a SQL store, with
+// no Logger or OnEvent.
+func (c Config) StoreOptions() fencedstore.Options { return c.settings.Store }
+
+// NewLogger returns a logger that writes to w at the configured level and format.
+func (c Config) NewLogger(w io.Writer) *slog.Logger { return c.settings.NewLogger(w) }
+
+// LogValue gives the keys that have a value, with passwords masked.
+func (c Config) LogValue() slog.Value {
+	var attrs []slog.Attr
+	for _, s := range c.settings.All() {
+		if s.Value != "" {
+			attrs = append(attrs, slog.String(s.Key, s.Value))
+		}
+	}
+	return slog.GroupValue(attrs...)
+}
+
+// String gives the same as [Config.LogValue], on one line.
+func (c Config) String() string { return c.LogValue().String() }
+
+// MarshalJSON gives the same as [Config.LogValue], as an object of strings.
+func (c Config) MarshalJSON() ([]byte, error) {
+	object := map[string]string{}
+	for _, attr := range c.LogValue().Group() {
+		object[attr.Key] = attr.Value.String()
+	}
+	return json.Marshal(object)
+}

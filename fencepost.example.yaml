@@ -1,0 +1,69 @@
+# Settings for config.Load, leasectl and bench. Every key is optional except a
+# Redis address, and every key has a variable: lease.ttl is FENCEPOST_LEASE_TTL.
+# Flags beat the environment, which beats this file.
+#
+# To see what is in force:  leasectl config --config fencepost.example.yaml
+
+# The start of every Redis key. Programs share leases only if they share this.
+prefix: fencepost
+
+redis:
+  # One server. Also rediss:// for TLS, unix:///run/redis.sock, or host:port.
+  url: redis://cache.internal:6379/0
+
+  # For Sentinel, in place of url:
+  # addrs: [sentinel-1:26379, sentinel-2:26379, sentinel-3:26379]
+  # master_name: mymaster
+  # sentinel_username: watcher
+  # sentinel_password: 'for the Sentinels themselves'
+
+  # For Cluster, in place of url:
+  # addrs: [node-1:6379, node-2:6379, node-3:6379]
+  # cluster: true
+
+  # db: 0
+  # username: worker
+  # password: 'single quotes keep every character'
+  # password_file: /run/secrets/redis # in place of password
+
+  # Any of these turns TLS on. Relative paths start at this file.
+  # tls:
+  #   enabled: true
+  #   ca_file: ca.pem # default: the system's authorities
+  #   cert_file: client.pem
+  #   key_file: client-key.pem
+  #   server_name: cache.internal
+
+lease:
+  ttl: 30s # 50ms to 24h; a duration always needs its unit
+  tokens: clock # or counter: 1, 2, 3, but only as durable as Redis
+  replicas: 0 # that must acknowledge a grant or renewal
+  # owner: billing-7 # shown to operators; default: host and pid
+  # renew_every: 10s # default: a third of ttl
+  # warn_before: 10s # default: a third of ttl
+  # takeover_delay: 10s # or none; default: a third of ttl, at most 30s
+
+store:
+  max_size: 8MiB # of one checkpoint
+  keep: 1 # checkpoints kept for each name
+  keep_for: 0s # after the last write; 0s is for ever
+  fence_for: 720h # how long a fence outlives its data; or forever
+  replicas: 0 # that must acknowledge a write
+
+log:
+  level: info # debug, info, warn or error
+  format: text # or json
+
+# The flags of cmd/bench, by the same names.
+bench:
+  # scenario: [contend, zombie]
+  # workers: 64
+  # clients: 8
+  # names: 1
+  # hold: 1ms
+  # duration: 3s
+  # payload: 1KiB
+  # unfenced: false
+  # server: auto
+  # html: report.html
+  # json: false
