@@ -1,0 +1,62 @@
+//go:build unix
+
+package metrics_test
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+	"github.com/fencepost/fencepost/metrics"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+func TestObserverReportsAFrozenHolderBeforeItsLeaseExpires(t *testing.T) {
+	t.Parallel()
+	servertest.Each(t, func(t *testing.T, s *servers.Server) {
+		t.Parallel()
+		rdb := servertest.Client(t, s)
+		var log logBuffer
+		o := observe(t, rdb, metrics.ObserverOptions{Logger: log.logger(), WarnBefore: holderTTL / 2, MinInterval: 50 * time.Millisecond})
+		holder := startHolder(t, s.Addr())
+		expect(t, await(t, o, seenHeld), series{seenOverdue: 0})
+
+		if err := holder.Signal(syscall.SIGSTOP); err != nil {
+			t.Fatal(err)
+		}
+		got := await(t, o, seenOverdue)
+		status, err := leaseClient(t, rdb, redislease.Options{}).Inspect(t.Context(), "thread/42")
+		if err != nil || status.State != redislease.Held {
+			t.Fatalf("after the report the lease is %v (%v), want it still held", status.State, err)
+		}
+		expect(t, got, series{seenOverdue: 1, seenHeld: 1, seenCooling: 0})
+		if left := got["fencepost_"+seenLeastLeft]; left <= 0 || left >= holderTTL.Seconds()/2 {
+			t.Errorf("%v s are left of %v", left, holderTTL)
+		}
+		log.await(t, `msg="holder has stopped renewing" name=thread/42 owner=sleeper`)
+
+		expect(t, await(t, o, seenCooling), series{seenOverdue: 0, seenHeld: 0, seenLeastLeft: absent})
+	})
+}
+
+func startHolder(t *testing.T, addr string) *os.Process {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.CommandContext(t.Context(), self)
+	cmd.Env, cmd.Stderr = append(os.Environ(), holderVariable+"="+addr), os.Stderr
+	if _, err := cmd.StdinPipe(); err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test's context kills it
+	return cmd.Process
+}

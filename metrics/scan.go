@@ -1,0 +1,233 @@
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// pageSize is the COUNT of a SCAN, and so about the most names that are
+// inspected at once. Redis runs one thing at a time, and renewals wait behind it.
+const pageSize = 100
+
+// scanner walks the leases of one Redis master at a time. It cannot use
+// Client.List, which has no cursor to resume and goes through any number of
+// other keys between two leases.
+type scanner struct {
+	rdb        redis.UniversalClient
+	leases     *redislease.Client
+	space      keys.Space
+	pattern    string
+	budget     int
+	warnBefore time.Duration // see threshold
+	closed     atomic.Bool
+}
+
+type master struct {
+	addr string // empty outside a Cluster
+	rdb  redis.Cmdable
+}
+
+// progress is what is kept of a master from one look to the next. Its size
+// does not depend on the number of leases.
+type progress struct {
+	cursor        uint64
+	last, current tally     // the last whole pass, and the one under way
+	began         time.Time // of the pass under way
+	since         time.Time // when the older of the two began
+}
+
+// step is one look at one master.
+type step struct {
+	progress
+	whole      bool                // it made a pass by itself
+	suspects   []redislease.Status // overdue or cooling
+	unreadable error               // of one name, which does not stop the pass
+	err        error
+}
+
+func (s *scanner) masters(ctx context.Context) ([]master, error) {
+	if s.closed.Load() {
+		return nil, redislease.ErrClosed
+	}
+	cluster, ok := s.rdb.(interface {
+		ForEachMaster(context.Context, func(context.Context, *redis.Client) error) error
+	})
+	if !ok {
+		return []master{{rdb: s.rdb}}, nil
+	}
+	return within(ctx, func() ([]master, error) {
+		var (
+			mu      sync.Mutex
+			masters []master
+		)
+		err := cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+			mu.Lock()
+			defer mu.Unlock()
+			masters = append(masters, master{addr: node.Options().Addr, rdb: node})
+			return nil
+		})
+		if err == nil && len(masters) == 0 {
+			err = errors.New("the Cluster has no master with slots")
+		}
+		return masters, err
+	})
+}
+
+// advance reads pages until the pass ends, the budget is spent or stopAt has
+// passed. A page that fails is not counted, and is the next look's first.
+func (s *scanner) advance(ctx context.Context, m master, from progress, stopAt time.Time) step {
+	st := step{progress: from}
+	if from.cursor == 0 {
+		st.began = time.Now()
+		if st.since.IsZero() {
+			st.since = st.began
+		}
+	}
+	for left := s.budget; left > 0; left -= pageSize {
+		if st.err = s.readPage(ctx, m, min(left, pageSize), &st); st.err != nil {
+			break
+		}
+		if st.cursor == 0 {
+			st.last, st.current, st.since = st.current, tally{}, st.began
+			st.whole = from.cursor == 0
+			break
+		}
+		if time.Now().After(stopAt) {
+			break
+		}
+	}
+	return st
+}
+
+func (s *scanner) readPage(ctx context.Context, m master, count int, st *step) error {
+	cursor := st.cursor
+	cmd, err := within(ctx, func() (*redis.ScanCmd, error) {
+		cmd := m.rdb.Scan(ctx, cursor, s.pattern, int64(count))
+		return cmd, cmd.Err()
+	})
+	if err != nil {
+		return fmt.Errorf("scan %s: %w", cmp.Or(m.addr, "Redis"), err)
+	}
+	page, next := cmd.Val()
+
+	// The client gathers calls that are made together into a few round trips.
+	statuses, errs := make([]redislease.Status, len(page)), make([]error, len(page))
+	var wg sync.WaitGroup
+	for i, key := range page {
+		if name, ok := s.space.Name(key); ok {
+			wg.Go(func() { statuses[i], errs[i] = s.leases.Inspect(ctx, name) })
+		}
+	}
+	wg.Wait()
+
+	for _, err := range errs {
+		if err != nil && (ctx.Err() != nil || errors.Is(err, redislease.ErrUnavailable) || errors.Is(err, redislease.ErrClosed)) {
+			return err
+		}
+	}
+	for i, status := range statuses {
+		if errs[i] != nil {
+			st.current.unreadable++
+			st.unreadable = errs[i]
+		} else if st.current.count(status, s.threshold(status)) {
+			st.suspects = append(st.suspects, status)
+		}
+	}
+	st.cursor = next
+	return nil
+}
+
+// threshold is the time left below which a lease is overdue. Redis does not know
+// a lease's TTL, but the default takeover delay is the same third of it as the
+// default WarnBefore, which keeps healthy leases with short TTLs out of the count.
+func (s *scanner) threshold(status redislease.Status) time.Duration {
+	const defaultWarnBefore = 10 * time.Second
+	return cmp.Or(s.warnBefore, min(status.TakeoverDelay, defaultWarnBefore), defaultWarnBefore)
+}
+
+// within returns when call does or ctx ends, since by default go-redis does not
+// let a context interrupt a read. An abandoned call ends at its own timeout.
+func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call()
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		var zero T
+		return zero, ctx.Err()
+	}
+}
+
+// tally sums up leases as they were when each was read.
+type tally struct {
+	held, cooling, unreadable int
+	overdue, waiters          int
+	least                     minimum
+}
+
+// count adds a name, and reports whether its holder seems to be in trouble.
+func (t *tally) count(s redislease.Status, threshold time.Duration) (suspect bool) {
+	t.waiters += s.Waiters
+	switch s.State {
+	case redislease.Held:
+		t.held++
+		// One was just handed over and the other was ended on purpose, so
+		// neither is short of time through any fault of its holder.
+		if s.Provisional || s.Revoked {
+			return false
+		}
+		t.least.show(s.Remaining)
+		if s.Remaining < threshold {
+			t.overdue++
+			return true
+		}
+	case redislease.Cooling:
+		t.cooling++
+		return true
+	case redislease.Free, redislease.Unknown:
+	}
+	return false
+}
+
+// add joins the tally of other names.
+func (t *tally) add(u tally) {
+	t.held += u.held
+	t.cooling += u.cooling
+	t.unreadable += u.unreadable
+	t.overdue += u.overdue
+	t.waiters += u.waiters
+	if u.least.set {
+		t.least.show(u.least.value)
+	}
+}
+
+// worse joins two tallies of the same names.
+func worse(t, u tally) tally {
+	t.held = max(t.held, u.held)
+	t.cooling = max(t.cooling, u.cooling)
+	t.unreadable = max(t.unreadable, u.unreadable)
+	t.overdue = max(t.overdue, u.overdue)
+	t.waiters = max(t.waiters, u.waiters)
+	if u.least.set {
+		t.least.show(u.least.value)
+	}
+	return t
+}
