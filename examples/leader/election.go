@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// This file is the recipe. The rest of the program stages it and checks it.
+
+// campaign waits in line for the name and calls lead while it is the leader.
+// After a lost lease it goes to the back of the line. It returns when ctx
+// ends, or when lead returns of its own accord.
+//
+// lead must stop when its context ends, and should send the lease's token with
+// whatever it writes: a leader that was paused does not know that it is gone.
+func campaign(ctx context.Context, leases *redislease.Client, name, address string, lead func(context.Context, *redislease.Lease) error) error {
+	for {
+		err := leases.Do(ctx, name, lead, redislease.WithLabel(address))
+		if !errors.Is(err, redislease.ErrLost) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// follow calls changed with the leader's address, now and whenever it changes,
+// until ctx ends. The address is empty while no leader is known.
+func follow(ctx context.Context, leases *redislease.Client, name string, changed func(address string)) {
+	for status, err := range leases.Watch(ctx, name) {
+		if err == nil && status.State == redislease.Held && !status.Revoked {
+			changed(status.Label)
+		} else if ctx.Err() == nil {
+			changed("")
+		}
+	}
+}
