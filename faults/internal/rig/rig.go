@@ -1,0 +1,178 @@
+// Package rig starts what a round runs on: private servers on loopback, and
+// worker processes.
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fencepost/fencepost/faults/internal/worker"
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/sqlservers"
+)
+
+// ErrMissing means that a program which a rig needs is not installed.
+var ErrMissing = errors.New("a program is missing")
+
+// Detection is how long Sentinel and Cluster wait before they call a master dead.
+const Detection = time.Second
+
+// Redis is a way to run Redis.
+type Redis int
+
+// The ways.
+const (
+	Single   Redis = iota // one server, without persistence
+	Durable               // one server that syncs its append-only file before each reply
+	Shifted               // one server whose clock can be stepped
+	Sentinel              // a master, two replicas and three sentinels
+	Cluster               // three masters with two replicas each
+)
+
+// Layout says which servers a rig has.
+type Layout struct {
+	Redis    Redis
+	Postgres bool // it keeps the checkpoints
+}
+
+// Rig is the servers of one round. Only the fields of its Layout are set.
+type Rig struct {
+	Server   *servers.Server
+	Sentinel *servers.Sentinel
+	Cluster  *servers.Cluster
+	Postgres *Postgres
+
+	clock *clock
+	stop  []func()
+}
+
+// Yard starts rigs. Each gets a new Redis, but PostgreSQL is slow to start, so
+// it is emptied and lent again. A Yard is safe for concurrent use.
+type Yard struct {
+	dir     string
+	preload func() (string, error)
+
+	mu   sync.Mutex
+	idle []*sqlservers.Server
+}
+
+// NewYard returns a Yard that keeps its files in dir.
+func NewYard(dir string) *Yard {
+	return &Yard{dir: dir, preload: sync.OnceValues(func() (string, error) { return buildPreload(dir) })}
+}
+
+// Close stops the idle servers. Every rig must have been stopped.
+func (y *Yard) Close() {
+	for _, s := range y.idle {
+		s.Stop()
+	}
+}
+
+// Start starts a rig.
+func (y *Yard) Start(ctx context.Context, l Layout) (*Rig, error) {
+	r := &Rig{}
+	var err error
+	if l.Postgres {
+		err = y.lendPostgres(ctx, r)
+	}
+	if err == nil {
+		err = y.startRedis(r, l.Redis)
+	}
+	if errors.Is(err, servers.ErrNotInstalled) || errors.Is(err, sqlservers.ErrNotInstalled) {
+		err = fmt.Errorf("%w: %w", ErrMissing, err)
+	}
+	if err != nil {
+		r.Stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (y *Yard) startRedis(r *Rig, kind Redis) (err error) {
+	var config servers.Config
+	switch kind {
+	case Sentinel:
+		if r.Sentinel, err = (servers.SentinelConfig{DownAfter: Detection, FailoverTimeout: 3 * Detection}).Start(); err == nil {
+			r.stop = append(r.stop, r.Sentinel.Stop)
+		}
+		return err
+	case Cluster:
+		if r.Cluster, err = (servers.ClusterConfig{Replicas: 2, NodeTimeout: Detection}).Start(); err == nil {
+			r.stop = append(r.stop, r.Cluster.Stop)
+		}
+		return err
+	case Durable:
+		config.Args = []string{"--appendonly", "yes", "--appendfsync", "always"}
+	case Shifted:
+		library, err := y.preload()
+		if err != nil {
+			return err
+		}
+		if r.clock, config.Env, err = newClock(y.dir, library); err != nil {
+			return err
+		}
+	case Single:
+	}
+	if r.Server, err = config.Start(); err == nil {
+		r.stop = append(r.stop, r.Server.Stop)
+	}
+	return err
+}
+
+// Stop stops the rig's servers.
+func (r *Rig) Stop() {
+	for _, stop := range r.stop {
+		stop()
+	}
+}
+
+// Servers says how to reach the rig directly.
+func (r *Rig) Servers() worker.Servers {
+	var s worker.Servers
+	switch {
+	case r.Sentinel != nil:
+		s.Addrs, s.MasterName = r.Sentinel.Sentinels.Addrs(), servers.MasterName
+	case r.Cluster != nil:
+		s.Addrs, s.Cluster = r.Cluster.Nodes.Addrs(), true
+	default:
+		s.Addrs = []string{r.Server.Addr()}
+	}
+	if r.Postgres != nil {
+		s.Postgres = r.Postgres.DSN()
+	}
+	return s
+}
+
+// Master returns the Redis that serves a name, and its replicas. If that one is
+// dead, it waits for the failover.
+func (r *Rig) Master(name string) (master *servers.Server, replicas servers.Nodes, err error) {
+	switch {
+	case r.Sentinel != nil:
+		master, err = r.Sentinel.Master()
+		return master, r.Sentinel.Nodes.Without(master), err
+	case r.Cluster != nil:
+		master, err = r.Cluster.Master(name)
+		return master, r.Cluster.Peers(master), err
+	}
+	return r.Server, nil, nil
+}
+
+// StepClock steps the clock of a Shifted server, and checks that TIME shows it.
+func (r *Rig) StepClock(seconds int) error {
+	if err := r.clock.step(seconds); err != nil {
+		return fmt.Errorf("step the clock: %w", err)
+	}
+	shift := int64(r.clock.seconds)
+	earliest := time.Now().Unix() + shift
+	told, err := r.Server.Do("TIME").Int64Slice()
+	if err != nil {
+		return err
+	}
+	if latest := time.Now().Unix() + shift; told[0] < earliest || told[0] > latest {
+		return fmt.Errorf("the preload does not work: the server's clock says %d, not %d", told[0], latest)
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package suite
+
+import (
+	"github.com/fencepost/fencepost/faults/internal/check"
+	"github.com/fencepost/fencepost/faults/internal/history"
+	"github.com/fencepost/fencepost/faults/internal/rig"
+)
+
+// fault is a row of the table: something that goes wrong, and what is promised
+// while it does.
+type fault struct {
+	name, what string
+	promises   check.Promises
+	layout     rig.Layout
+	replicas   int  // Options.Replicas, of leases and of the Redis store
+	once       bool // it uses up its rig
+
+	// inject returns once the fault has been seen to bite, and is over. Recovery
+	// is counted from the time that it returns: the end of a fault that lasts,
+	// and otherwise the blow itself.
+	inject func(*round) (history.Time, error)
+}
+
+const (
+	// When Redis loses data, or its clock jumps forward, two holders can overlap.
+	overlap = check.All &^ check.Exclusion
+	// A fence that is kept in that Redis is lost with the rest.
+	amnesia = overlap &^ check.Fencing
+)
+
+var (
+	durable  = rig.Layout{Redis: rig.Durable}
+	shifted  = rig.Layout{Redis: rig.Shifted}
+	sentinel = rig.Layout{Redis: rig.Sentinel}
+	cluster  = rig.Layout{Redis: rig.Cluster}
+	postgres = rig.Layout{Postgres: true}
+)
+
+// catalog is the table. A round checks its row's promises, and no others.
+var catalog = []fault{
+	{name: "stop-holder", what: "SIGSTOP of a holder, past its lease", promises: check.All, inject: stopHolder},
+	{name: "kill-holder", what: "SIGKILL of a holder", promises: check.All, inject: killHolder},
+	{name: "kill-waiter", what: "SIGKILL of a waiter", promises: check.All, inject: killWaiter},
+
+	{name: "delay", what: "Network delay of up to a TTL", promises: check.All, inject: delay},
+	{name: "lose-requests", what: "Black hole for requests", promises: check.All, inject: loseRequests},
+	{name: "lose-replies", what: "Black hole for replies", promises: check.All, inject: loseReplies},
+	{name: "drop-reply", what: "Reply lost after the script ran", promises: check.All, inject: dropReply},
+	{name: "late-request", what: "Request delivered after the lease has moved on", promises: check.All, inject: lateRequest},
+	{name: "repeat-request", what: "Request delivered twice, at once or later", promises: check.All, inject: repeatRequest},
+	{name: "cut-subscription", what: "Subscription cut, again and again", promises: check.All, inject: cutSubscription},
+	{name: "deaf-subscription", what: "Black hole for the subscription alone", promises: check.All, inject: deafSubscription},
+	{name: "mixed", what: "A frozen worker, then a killed one, under delay, lost replies and `SCRIPT FLUSH`", promises: check.All, inject: mixed},
+
+	{name: "restart-durable", what: "Redis killed and restarted, with `appendfsync always`", promises: check.All, layout: durable, inject: restartDurable},
+	{name: "restart-empty", what: "Redis killed and restarted, without persistence", promises: amnesia, inject: restartEmpty},
+	{name: "flush", what: "`FLUSHALL`", promises: amnesia, inject: flush},
+	{name: "script-flush", what: "`SCRIPT FLUSH`", promises: check.All, inject: scriptFlush},
+	{name: "freeze-redis", what: "SIGSTOP of Redis, past every lease", promises: check.All, inject: freezeRedis},
+	{name: "maxmemory", what: "`maxmemory` reached, with `noeviction`", promises: check.All, inject: maxMemory},
+	{name: "clock-back", what: "Redis's clock steps back by 1 or 2 s", promises: check.All, layout: shifted, inject: clockBack},
+	{name: "clock-forward", what: "Redis's clock steps forward by 1 s to 1 h", promises: overlap, layout: shifted, inject: clockForward},
+
+	{name: "sentinel-lagging", what: "Sentinel failover to a lagging replica", promises: amnesia, layout: sentinel, once: true, inject: failover},
+	{name: "sentinel-replicas", what: "Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: failover},
+	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: amnesia, layout: cluster, once: true, inject: failover},
+	{name: "cluster-replicas", what: "Cluster failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: failover},
+	{name: "migrate", what: "Slot migration under load", promises: check.All, layout: cluster, inject: migrate},
+
+	{name: "pg-stop-holder", what: "Checkpoints in PostgreSQL: SIGSTOP of a holder", promises: check.All, layout: postgres, inject: stopHolder},
+	{name: "pg-flush", what: "Checkpoints in PostgreSQL: `FLUSHALL`", promises: overlap, layout: postgres, inject: flush},
+	{name: "pg-restart-empty", what: "Checkpoints in PostgreSQL: Redis killed, without persistence", promises: overlap, layout: postgres, inject: restartEmpty},
+	{name: "pg-failover", what: "Checkpoints in PostgreSQL: Sentinel failover to a lagging replica", promises: overlap, layout: rig.Layout{Redis: rig.Sentinel, Postgres: true}, once: true, inject: failover},
+	{name: "pg-cut-commit", what: "Checkpoints in PostgreSQL: connections cut in mid-commit", promises: check.All, layout: postgres, inject: cutCommit},
+}

@@ -1,0 +1,158 @@
+package suite
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fencepost/fencepost/faults/internal/check"
+	"github.com/fencepost/fencepost/faults/internal/history"
+	"github.com/fencepost/fencepost/faults/internal/rig"
+	"github.com/fencepost/fencepost/faults/internal/worker"
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/redislease/fleet"
+)
+
+const (
+	threadCount = 1000
+	fleetSize   = 5
+	fleetTTL    = 2 * ttl
+	fleetLimit  = 5 * time.Minute
+)
+
+// fleetRun is a fleet that works through its threads while its workers are
+// killed and frozen.
+type fleetRun struct {
+	*trial
+	crew  *rig.Crew
+	spec  worker.Spec
+	names []string
+
+	thawAt         map[*rig.Worker]time.Time
+	kills, freezes int
+}
+
+func runFleet(t *trial, layout rig.Layout) error {
+	// The fleet makes the lease calls itself, so only the store's are recorded.
+	return t.stage(layout, check.Rules{Promises: check.Fencing | check.S6}, func(servers *rig.Rig, crew *rig.Crew) error {
+		f := &fleetRun{
+			trial: t, crew: crew, thawAt: map[*rig.Worker]time.Time{},
+			spec: worker.Spec{Role: worker.Threads, Servers: servers.Servers(), TTL: fleetTTL, TakeoverDelay: takeoverDelay},
+		}
+		for i := range threadCount {
+			f.names = append(f.names, fmt.Sprint("thread/", i))
+		}
+		rdb := f.spec.Servers.Redis()
+		defer rdb.Close()
+		set, err := fleet.New(rdb, nil, worker.FleetName, fleet.Options{})
+		if err != nil {
+			return err
+		}
+		store, closeStore, err := f.spec.Servers.Store(rdb, fencedstore.Options{Keep: 2 * worker.Steps})
+		if err != nil {
+			return err
+		}
+		defer closeStore()
+		if err := f.work(set); err != nil {
+			return err
+		}
+		return f.audit(store)
+	})
+}
+
+func (f *fleetRun) work(set *fleet.Fleet) (err error) {
+	if err := set.Add(f.ctx, f.names...); err != nil {
+		return err
+	}
+	for range fleetSize {
+		if _, err := f.crew.Start(f.spec); err != nil {
+			return err
+		}
+	}
+	var stats fleet.Stats
+	next := time.Now()
+	waitErr := f.crew.AwaitFor(f.ctx, fleetLimit, "the threads to finish", func() bool {
+		if err = f.thaw(time.Now()); err != nil || time.Now().Before(next) {
+			return err != nil
+		}
+		next = time.Now().Add(f.between(ttl/2, 2*ttl))
+		if stats, err = set.Stats(f.ctx); err != nil || stats.Waiting+stats.Running == 0 {
+			return true
+		}
+		err = f.strike()
+		return err != nil
+	})
+	if err := errors.Join(waitErr, err, f.thaw(time.Now().Add(time.Hour))); err != nil {
+		return fmt.Errorf("with %+v: %w", stats, err)
+	}
+	if stats.Parked > 0 {
+		return fmt.Errorf("%d threads were parked", stats.Parked)
+	}
+	return nil
+}
+
+// strike kills or freezes a worker, if it is awake and has saved a step.
+func (f *fleetRun) strike() error {
+	w, freezeFor := oneOf(f.trial, f.crew.Live...), f.between(fleetTTL/2, 3*fleetTTL)
+	_, frozen := f.thawAt[w]
+	switch {
+	case frozen || !slices.ContainsFunc(w.Log.Ops, func(op history.Op) bool { return op.Is(history.Put, history.OK) }):
+		return nil
+	case f.freezes <= f.kills:
+		f.freezes++
+		f.crew.Note("SIGSTOP %s for %v", w.Spec.Process, freezeFor)
+		f.thawAt[w] = time.Now().Add(freezeFor)
+		return w.Freeze()
+	}
+	f.kills++
+	f.crew.Note("SIGKILL %s", w.Spec.Process)
+	f.crew.Kill(w)
+	_, err := f.crew.Start(f.spec)
+	return err
+}
+
+// thaw wakes the workers that are due by the given time.
+func (f *fleetRun) thaw(by time.Time) error {
+	for w, at := range f.thawAt {
+		if at.Before(by) {
+			delete(f.thawAt, w)
+			f.crew.Note("SIGCONT %s", w.Spec.Process)
+			if err := w.Thaw(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// audit reads every version of every thread. Version n must be the state after
+// step n, and there must be no others.
+func (f *fleetRun) audit(store fencedstore.Store) error {
+	resumed := 0
+	for _, name := range f.names {
+		versions, err := store.History(f.ctx, name, fencedstore.Query{})
+		if err != nil {
+			return err
+		}
+		if len(versions) != worker.Steps {
+			return fmt.Errorf("%s has %d commits, not %d", name, len(versions), worker.Steps)
+		}
+		slices.Reverse(versions)
+		state := ""
+		for i, c := range versions {
+			if state = worker.Step(name, state); c.Version != int64(i+1) || string(c.Data) != state {
+				return fmt.Errorf("%s: commit %d is version %d with %q, not %q", name, i+1, c.Version, c.Data, state)
+			}
+		}
+		if versions[0].Token != versions[worker.Steps-1].Token {
+			resumed++
+		}
+	}
+	f.summary = fmt.Sprintf("%d threads of %d steps, each committed once; %d kills and %d freezes; %d threads resumed under another lease",
+		threadCount, worker.Steps, f.kills, f.freezes, resumed)
+	if f.kills == 0 || f.freezes == 0 || resumed == 0 {
+		return errors.New("too little happened: " + f.summary)
+	}
+	return nil
+}

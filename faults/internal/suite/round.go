@@ -1,0 +1,247 @@
+package suite
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fencepost/fencepost/faults/internal/check"
+	"github.com/fencepost/fencepost/faults/internal/history"
+	"github.com/fencepost/fencepost/faults/internal/rig"
+	"github.com/fencepost/fencepost/faults/internal/worker"
+	"github.com/fencepost/fencepost/internal/relay"
+)
+
+const (
+	ttl           = 400 * time.Millisecond
+	takeoverDelay = 100 * time.Millisecond
+	crewSize      = 3
+	slowName      = "slow"
+)
+
+// names are what the workers compete for, besides slowName. On Cluster each has
+// a master of its own.
+var names = []string{"a", "b", "c"}
+
+// round is three workers on one rig, struck by one kind of fault.
+type round struct {
+	*trial
+	fault
+	defect worker.Defect
+	rig    *rig.Rig
+	crew   *rig.Crew
+
+	// Each worker reaches a single Redis through a relay of its own. All reach
+	// PostgreSQL through one.
+	relays   map[*rig.Worker]*relay.Relay
+	sqlRelay *relay.Relay
+}
+
+// play runs a round in which the fault strikes the given number of times.
+func (f fault) play(t *trial, strikes int, defect worker.Defect) error {
+	if f.once {
+		strikes = 1
+	}
+	r := &round{trial: t, fault: f, defect: defect, relays: map[*rig.Worker]*relay.Relay{}}
+	defer r.closeRelays()
+	rules := check.Rules{Promises: f.promises, TakeoverDelay: takeoverDelay, DirtyReads: f.replicas > 0}
+	return t.stage(f.layout, rules, func(servers *rig.Rig, crew *rig.Crew) error {
+		r.rig, r.crew = servers, crew
+		if err := r.begin(); err != nil {
+			return err
+		}
+		for range strikes {
+			if err := r.strike(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (r *round) begin() (err error) {
+	if r.rig.Postgres != nil {
+		if r.sqlRelay, err = relay.NewOpaque(r.rig.Postgres.Addr()); err != nil {
+			return err
+		}
+	}
+	for range crewSize {
+		if err := r.hire(); err != nil {
+			return err
+		}
+	}
+	return r.awaitWork(0)
+}
+
+// hire starts a worker. Workers differ in protocol, and in whether a call times
+// out within a lease or, by go-redis's default, hangs for many.
+func (r *round) hire() (err error) {
+	spec := worker.Spec{
+		Role: worker.Contend, Seed: r.rand.Uint64(), Servers: r.rig.Servers(), Defect: r.defect,
+		TTL: ttl, TakeoverDelay: takeoverDelay, Replicas: r.replicas, Names: names, Slow: slowName,
+	}
+	spec.Servers.Protocol = oneOf(r.trial, 2, 3)
+	spec.Servers.Timeout = oneOf(r.trial, 0, ttl/2, ttl)
+	if r.sqlRelay != nil {
+		spec.Servers.Postgres = r.rig.Postgres.DSNVia(r.sqlRelay.Addr())
+	}
+	var via *relay.Relay
+	if r.rig.Server != nil {
+		if via, err = relay.New(r.rig.Server.Addr()); err != nil {
+			return err
+		}
+		spec.Servers.Addrs = []string{via.Addr()}
+	}
+	w, err := r.crew.Start(spec)
+	if via != nil {
+		r.relays[w] = via
+	}
+	return err
+}
+
+func (r *round) closeRelays() {
+	for _, via := range r.relays {
+		via.Close()
+	}
+	if r.sqlRelay != nil {
+		r.sqlRelay.Close()
+	}
+}
+
+func (r *round) strike() error {
+	r.pause(0, ttl/2)
+	from, err := r.inject(r)
+	if err != nil {
+		return err
+	}
+	if err := r.awaitWork(history.Now()); err != nil {
+		return err
+	}
+	recovered, _ := r.recovered(from)
+	r.tally.recoveries = append(r.tally.recoveries, recovered.Sub(from))
+	return nil
+}
+
+// awaitWork waits until, since the given time, every name has been granted and
+// saved, every worker has saved, and a stale write has been refused. So a round
+// in which nothing happens cannot pass.
+func (r *round) awaitWork(since history.Time) error {
+	err := r.await("every name to be granted and saved", func() bool {
+		_, ok := r.recovered(since)
+		return ok
+	})
+	for _, w := range r.crew.Live {
+		if err == nil {
+			err = r.awaitOp(since, "worker "+w.Spec.Process+" to save", func(op *history.Op) bool {
+				return op.Process == w.Spec.Process && op.Is(history.Put, history.OK)
+			})
+		}
+	}
+	if err != nil || r.defect == worker.NoTokenCheck {
+		return err
+	}
+	return r.awaitOp(since, "a stale write to be refused", func(op *history.Op) bool { return op.Is(history.Put, history.Fenced) })
+}
+
+// recovered returns the time by which every name had a write acknowledged
+// under a lease that was granted after from.
+func (r *round) recovered(from history.Time) (last history.Time, ok bool) {
+	type grant struct {
+		process, name string
+		token         int64
+	}
+	granted, saved := map[grant]bool{}, map[string]history.Time{}
+	for op := range r.crew.Since(from) {
+		if op.Is(history.Acquire, history.OK) {
+			granted[grant{op.Process, op.In.Name, op.Out.Token}] = true
+		} else if op.Is(history.Put, history.OK) && granted[grant{op.Process, op.In.Name, op.In.Token}] {
+			if first, ok := saved[op.In.Name]; !ok || op.Return < first {
+				saved[op.In.Name] = op.Return
+			}
+		}
+	}
+	for _, name := range names {
+		first, ok := saved[name]
+		if !ok {
+			return 0, false
+		}
+		last = max(last, first)
+	}
+	return last, true
+}
+
+func (r *round) await(what string, done func() bool) error { return r.crew.Await(r.ctx, what, done) }
+
+// awaitOp waits for a call that fits, among those that had not returned at since.
+func (r *round) awaitOp(since history.Time, what string, fits func(*history.Op) bool) error {
+	return r.await(what, func() bool {
+		for op := range r.crew.Since(since) {
+			if fits(op) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// awaitTrouble waits until a call by one of victims has failed, or has been
+// under way for the given time. An Acquire does that anyway, and does not count.
+func (r *round) awaitTrouble(since history.Time, slow time.Duration, victims ...*rig.Worker) error {
+	return r.awaitOp(since, "the fault to disturb a call", func(op *history.Op) bool {
+		if !op.In.Kind.Remote() || op.In.Kind == history.Acquire {
+			return false
+		}
+		failed := op.Return != history.Never && slices.Contains([]history.Result{history.Failed, history.Unknown, history.Lost}, op.Out.Result)
+		return (failed || min(op.Return, history.Now()).Sub(max(op.Call, since)) >= slow) &&
+			slices.ContainsFunc(victims, func(w *rig.Worker) bool { return w.Spec.Process == op.Process })
+	})
+}
+
+// catch returns a worker, frozen at a moment when what it was doing fitted.
+func (r *round) catch(what string, fits func(doing) bool) (caught *rig.Worker, err error) {
+	// The number of tries depends on timing, so they must not draw on the seed.
+	next := r.rand.IntN(crewSize)
+	waitErr := r.await(what, func() bool {
+		next++
+		caught = r.crew.Live[next%len(r.crew.Live)]
+		if err = caught.Freeze(); err != nil || fits(doingNow(caught)) {
+			return true
+		}
+		err = caught.Thaw()
+		return err != nil
+	})
+	if waitErr != nil {
+		return nil, waitErr
+	}
+	if err != nil {
+		return nil, fmt.Errorf("look for %s: %w", what, err)
+	}
+	return caught, nil
+}
+
+// doing is which of names a worker holds, and waits for.
+type doing struct{ holds, waits []string }
+
+func (d doing) holding() bool { return len(d.holds) > 0 }
+
+func doingNow(w *rig.Worker) (d doing) {
+	now := history.Now()
+	held := map[string]*history.Op{}
+	for i := range w.Log.Ops {
+		switch op := &w.Log.Ops[i]; {
+		case !slices.Contains(names, op.In.Name):
+		case op.Is(history.Acquire, history.OK):
+			held[op.In.Lease] = op
+		case op.In.Kind == history.Release:
+			delete(held, op.In.Lease)
+		case op.In.Kind == history.Acquire && op.Return == history.Never:
+			d.waits = append(d.waits, op.In.Name)
+		}
+	}
+	for _, op := range held {
+		if op.Out.Deadline > now {
+			d.holds = append(d.holds, op.In.Name)
+		}
+	}
+	return d
+}

@@ -1,0 +1,74 @@
+package suite
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/faults/internal/history"
+	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// witness is a long lease that the suite itself holds through a fault. The
+// workers' leases expire during a failover, so they cannot show whether Redis
+// kept them.
+type witness struct {
+	rdb    redis.UniversalClient
+	leases *redislease.Client
+	lease  *redislease.Lease
+}
+
+func (r *round) newWitness() (w *witness, err error) {
+	w = &witness{rdb: r.rig.Servers().Redis()}
+	w.leases, err = redislease.New(w.rdb, redislease.Options{TTL: time.Hour, Replicas: r.replicas, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		_ = w.rdb.Close()
+		return nil, err
+	}
+	// It shares the first name's slot, and so its master.
+	name := ""
+	for i := 0; name == "" || r.rig.Cluster != nil && keys.Slot(name) != keys.Slot(names[0]); i++ {
+		name = fmt.Sprintf("witness/%d/%d", len(r.tally.recoveries), i)
+	}
+	if w.lease, err = w.leases.Acquire(r.ctx, name, redislease.WithManualRenewal(), redislease.WithWaitLimit(time.Minute)); err != nil {
+		w.close()
+		return nil, fmt.Errorf("take the witness lease: %w", err)
+	}
+	return w, nil
+}
+
+func (w *witness) close() {
+	_ = w.leases.Close()
+	_ = w.rdb.Close()
+}
+
+// witnessed holds a lease through inject. If kept, the lease must then renew.
+// If not it must be lost, which shows that the fault did destroy data.
+func (r *round) witnessed(kept bool, inject func() (history.Time, error)) (history.Time, error) {
+	w, err := r.newWitness()
+	if err != nil {
+		return 0, err
+	}
+	defer w.close()
+	at, err := inject()
+	if err != nil {
+		return 0, err
+	}
+	waitErr := r.await("an answer to the witness's renewal", func() bool {
+		err = w.lease.Renew(r.ctx)
+		return err == nil || errors.Is(err, redislease.ErrLost)
+	})
+	switch {
+	case waitErr != nil:
+		return 0, errors.Join(waitErr, err)
+	case kept && err != nil:
+		return 0, fmt.Errorf("a live lease did not survive: %w", err)
+	case !kept && err == nil:
+		return 0, errors.New("a lease that Redis should have lost was renewed")
+	}
+	return at, nil
+}

@@ -1,0 +1,150 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// think is the longest pause between a holder's steps.
+const think = 12 * time.Millisecond
+
+// actor is a goroutine that takes one name again and again. Besides what a
+// careful program does, it does what the store must protect against: it writes
+// with tokens that it no longer holds, and behind its own Writer's back.
+type actor struct {
+	*process
+	id    int
+	name  string
+	rand  *rand.Rand
+	store recordedStore
+	pause time.Duration // the longest between two steps
+
+	serial   int   // numbers its leases and writes
+	oldToken int64 // of its previous lease
+}
+
+// contend runs an actor for each name, and a second for the first name, so that
+// some hand-offs stay inside one client.
+func (p *process) contend(ctx context.Context) error {
+	var actors sync.WaitGroup
+	for id, name := range append([]string{p.Slow, p.Names[0]}, p.Names...) {
+		a := &actor{
+			process: p, id: id, name: name, pause: think,
+			rand:  rand.New(rand.NewPCG(p.Seed, uint64(id))),
+			store: recordedStore{p.store, p.rec, id},
+		}
+		if name == p.Slow {
+			a.pause = p.TTL / 2
+		}
+		actors.Go(func() {
+			for ctx.Err() == nil {
+				a.turn(ctx)
+			}
+		})
+	}
+	actors.Wait()
+	return nil
+}
+
+func (a *actor) chance(percent int) bool { return a.rand.IntN(100) < percent }
+
+func (a *actor) upTo(d time.Duration) time.Duration { return time.Duration(a.rand.Int64N(int64(d))) }
+
+// turn takes the name once, in one of the ways that a program can.
+func (a *actor) turn(ctx context.Context) {
+	var opts []redislease.Option
+	if a.chance(10) {
+		opts = append(opts, redislease.WithManualRenewal())
+	}
+	take, patience := a.leases.Acquire, ctx
+	switch {
+	case a.chance(10):
+		take = a.leases.TryAcquire
+	case a.chance(15):
+		var giveUp context.CancelFunc
+		patience, giveUp = context.WithTimeout(ctx, a.upTo(4*think))
+		defer giveUp()
+	}
+	a.serial++
+	lease := a.acquire(a.id, a.serial, a.name, func() (*redislease.Lease, error) { return take(patience, a.name, opts...) })
+	if lease == nil {
+		sleep(ctx, a.upTo(think))
+		return
+	}
+	a.work(ctx, lease)
+	if !a.holds(lease) && ctx.Err() == nil {
+		// This is the holder that woke from a pause and did not look first.
+		_, _ = a.store.Put(ctx, a.bareWrite(lease.Token()))
+	}
+	lease.release(ctx)
+	a.oldToken = lease.Token()
+}
+
+func (a *actor) holds(lease *recordedLease) bool {
+	if a.chance(50) {
+		lease.noteLapse()
+	}
+	return lease.holds()
+}
+
+// work saves a few checkpoints. Errors need no handling beyond giving up, since
+// they are in the history.
+func (a *actor) work(ctx context.Context, lease *recordedLease) {
+	w, err := fencedstore.Open(ctx, a.store, lease)
+	for steps := 1 + a.rand.IntN(4); err == nil && steps > 0; steps-- {
+		if a.chance(5) {
+			err = w.Delete(ctx)
+		} else {
+			_, err = w.Save(ctx, []byte(a.unique()))
+		}
+		if err != nil || !sleep(ctx, a.upTo(a.pause)) || !a.holds(lease) {
+			break
+		}
+		a.stray(ctx, lease)
+	}
+	lease.noteAbort(err)
+}
+
+// stray makes at most one call besides the Writer's.
+func (a *actor) stray(ctx context.Context, lease *recordedLease) {
+	switch n := a.rand.IntN(100); {
+	case n < 20:
+		_, _ = a.store.Get(ctx, a.name)
+	case n < 40:
+		lease.renew(ctx)
+	case n < 60 && a.oldToken != 0:
+		_, _ = a.store.Put(ctx, a.bareWrite(a.oldToken))
+	case n >= 92:
+		// The repeat must change nothing, and the Writer's next save must conflict.
+		write := a.bareWrite(lease.Token())
+		_, _ = a.store.Put(ctx, write)
+		_, _ = a.store.Put(ctx, write)
+	}
+}
+
+// bareWrite is a write that only the fence can stop.
+func (a *actor) bareWrite(token int64) fencedstore.Write {
+	key := a.unique()
+	return fencedstore.Write{Name: a.name, Token: token, Expect: fencedstore.AnyVersion, Key: key, Data: []byte(key)}
+}
+
+func (a *actor) unique() string {
+	a.serial++
+	return fmt.Sprintf("%s/%d/%d", a.Process, a.id, a.serial)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,77 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/lua"
+)
+
+// Defect is a flaw that a worker is given, to show that the suite catches it.
+type Defect string
+
+// The defects. The zero value is none.
+const (
+	NoTokenCheck  Defect = "no-token-check" // the store applies writes below the fence
+	NoOwnerCheck  Defect = "no-owner-check" // anyone's release frees the name
+	CounterTokens Defect = "counter-tokens" // TokensCounter, where tokens must survive data loss
+)
+
+// rewrite is an edit to one family's script.
+type rewrite struct {
+	family      string
+	pattern     *regexp.Regexp
+	replacement string
+}
+
+var rewrites = map[Defect]rewrite{
+	NoTokenCheck: {"store", regexp.MustCompile(`if token < r\.fence then`), "if false then"},
+	NoOwnerCheck: {"lease", regexp.MustCompile(`(function ops\.release\(.*\n(?: .*\n|\n)*? +if )r\.id == id and `), "${1}"},
+}
+
+// install makes rdb run the flawed script wherever fencepost asks for the real one.
+func (d Defect) install(rdb redis.UniversalClient) error {
+	r, ok := rewrites[d]
+	if !ok {
+		return nil
+	}
+	sound := lua.Script(r.family)
+	flawed := r.pattern.ReplaceAllString(sound, r.replacement)
+	if flawed == sound {
+		return fmt.Errorf("defect %s: %#q no longer matches the %s script: update faults/internal/worker/defect.go", d, r.pattern, r.family)
+	}
+	rdb.AddHook(swap{sound: flawed, redis.NewScript(sound).Hash(): redis.NewScript(flawed).Hash()})
+	return nil
+}
+
+// swap is a go-redis hook that replaces the script, or digest, of EVAL and EVALSHA.
+type swap map[string]string
+
+func (s swap) apply(cmd redis.Cmder) {
+	if args := cmd.Args(); cmd.Name() == "eval" || cmd.Name() == "evalsha" {
+		if script, _ := args[1].(string); s[script] != "" {
+			args[1] = s[script]
+		}
+	}
+}
+
+func (swap) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (s swap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		s.apply(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (s swap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			s.apply(cmd)
+		}
+		return next(ctx, cmds)
+	}
+}
