@@ -172,6 +172,9 @@ func (w *Writer) sendOnce(ctx context.Context, req request) (int64, error) {
 	if req.op == contract.OpDelete {
 		return w.store.Delete(ctx, req.Write)
 	}
+	if s, ok := w.store.(*Redis); ok {
+		return s.write(ctx, req.op, req.Write, false) // the data is a copy already
+	}
 	return w.store.Put(ctx, req.Write)
 }
 

@@ -3,13 +3,15 @@ package contract
 import (
 	"crypto/rand"
 	"fmt"
+
+	"github.com/fencepost/fencepost/internal/keys"
 )
 
 // The limits on a request.
 const (
 	AnyVersion = -1
-	MaxName    = 1024
-	MaxToken   = 1<<53 - 1 // Lua counts in doubles, which are exact up to here
+	MaxName    = keys.MaxName
+	MaxToken   = keys.MaxToken
 )
 
 // Write has the fields of fencedstore.Write.
@@ -30,8 +32,8 @@ type Query struct {
 
 // CheckName refuses a name that is empty or too long.
 func CheckName(name string) error {
-	if name == "" || len(name) > MaxName {
-		return Invalid("the name has %d bytes: it must have 1 to %d", len(name), MaxName)
+	if err := keys.CheckName(name); err != nil {
+		return Invalid("%v", err)
 	}
 	return nil
 }
@@ -41,8 +43,8 @@ func CheckFence(name string, token int64) error {
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	if token < 1 || token > MaxToken {
-		return Invalid("the token is %d: it must be from 1 to 2^53-1", token)
+	if err := keys.CheckToken(token); err != nil {
+		return Invalid("%v", err)
 	}
 	return nil
 }

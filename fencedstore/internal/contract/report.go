@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/fencepost/fencepost/internal/notify"
 )
 
 // Kind has the values of fencedstore.EventKind.
@@ -97,10 +99,11 @@ type event[K ~int] = struct {
 	Err     error
 }
 
-// Reporter tells a logger and an OnEvent callback how each call ended.
+// Reporter tells a logger and an OnEvent callback how each call ended, without
+// waiting for either.
 type Reporter struct {
-	logger *slog.Logger
-	emit   func(c Call, kind Kind, now time.Time)
+	log  *notify.Log
+	emit func(c Call, kind Kind, now time.Time)
 }
 
 // NewReporter takes the Logger and OnEvent of a fencedstore.Options. Either may
@@ -109,13 +112,13 @@ func NewReporter[K ~int, E ~event[K]](logger *slog.Logger, onEvent func(E)) *Rep
 	if logger == nil {
 		logger = slog.Default()
 	}
-	r := &Reporter{logger: logger}
-	if onEvent != nil {
+	r := &Reporter{log: notify.NewLog(logger)}
+	if queue := notify.NewQueue(onEvent, logger); queue != nil {
 		r.emit = func(c Call, kind Kind, now time.Time) {
-			onEvent(E{
+			queue.Push(E{
 				Kind: K(kind), Op: c.Op, Name: c.Name, Token: c.Token, Version: c.Version,
 				Size: c.Size, Time: now, Latency: now.Sub(c.Start), Err: c.Err,
-			})
+			}, c.Err == nil)
 		}
 	}
 	return r
@@ -125,11 +128,29 @@ func NewReporter[K ~int, E ~event[K]](logger *slog.Logger, onEvent func(E)) *Rep
 func (r *Reporter) Done(ctx context.Context, c Call) error {
 	c.Err = Wrap(c.Op, c.Name, c.Err)
 	kind := c.kind()
+	level := kinds[kind].level
+	if kind == Failed && errors.Is(c.Err, context.Canceled) && ctx.Err() != nil {
+		level = slog.LevelDebug // the caller asked for it, and nothing was written
+	}
 	if r.emit != nil {
 		r.emit(c, kind, time.Now())
 	}
-	if r.logger.Enabled(ctx, kinds[kind].level) {
-		r.logger.Log(ctx, kinds[kind].level, kinds[kind].message, "name", c.Name)
+	if r.log.Enabled(level) {
+		r.log.Print(level, kinds[kind].message, c.attrs()...)
 	}
 	return c.Err
+}
+
+func (c *Call) attrs() []slog.Attr {
+	attrs := []slog.Attr{
+		slog.String("op", c.Op),
+		slog.String("name", shorten(c.Name)),
+		slog.Int64("token", c.Token),
+		slog.Int("size", c.Size),
+		slog.Duration("latency", time.Since(c.Start)),
+	}
+	if c.Err != nil {
+		return append(attrs, slog.Any("error", c.Err))
+	}
+	return append(attrs, slog.Int64("version", c.Version))
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/fencepost/fencepost/internal/keys"
 )
 
 // Forever is the FenceFor that never ends.
@@ -30,7 +32,7 @@ type Settings struct {
 
 // Resolve checks the settings and fills in their defaults.
 func (s Settings) Resolve() (Settings, error) {
-	s.Prefix = cmp.Or(s.Prefix, "fencepost")
+	s.Prefix = cmp.Or(s.Prefix, keys.DefaultPrefix)
 	s.MaxSize = cmp.Or(s.MaxSize, defaultMaxSize)
 	s.Keep = cmp.Or(s.Keep, 1)
 	s.FenceFor = cmp.Or(s.FenceFor, defaultFenceFor)
@@ -44,6 +46,9 @@ func (s Settings) Resolve() (Settings, error) {
 }
 
 func (s Settings) check() error {
+	if err := keys.CheckPrefix(s.Prefix); err != nil {
+		return Invalid("%v", err)
+	}
 	switch {
 	case s.MaxSize < 0 || s.MaxSize > maxMaxSize:
 		return Invalid("MaxSize is %d: it must be from 1 byte to 512 MiB", s.MaxSize)

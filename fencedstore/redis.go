@@ -1,0 +1,215 @@
+package fencedstore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/lua"
+)
+
+// Redis is a [Store] on one Redis server, Sentinel or Cluster. A save is one
+// round trip, and small ones that are made together share it.
+//
+// Each call outlasts one broken connection. Riding out an outage is left to
+// [Writer]. A Redis needs no closing.
+type Redis struct {
+	settings      contract.Settings
+	records, data keys.Space
+	batcher       *batch.Batcher
+	reporter      *contract.Reporter
+}
+
+var _ Store = (*Redis)(nil)
+
+// NewRedis returns a store that borrows rdb. It does no I/O. It refuses a
+// redis.Ring, which can move a name away from its fence.
+func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
+	s, err := opts.settings()
+	if err != nil {
+		return nil, err
+	}
+	batcher, err := batch.New(rdb, batch.Options{
+		Script:   lua.Script("store"),
+		Shared:   []any{s.Keep, millis(s.KeepFor), millis(s.FenceFor), min(s.Replicas, 1)},
+		Replicas: s.Replicas,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("fencedstore: %w: %w", ErrInvalid, err)
+	}
+	return &Redis{
+		settings: s,
+		records:  keys.New(s.Prefix, "fence"),
+		data:     keys.New(s.Prefix, "checkpoint"),
+		batcher:  batcher,
+		reporter: contract.NewReporter(opts.Logger, opts.OnEvent),
+	}, nil
+}
+
+// millis rounds a period up, and gives 0 for one that never ends.
+func millis(d time.Duration) int64 {
+	if d == 0 || d == Forever {
+		return 0
+	}
+	return (d - 1).Milliseconds() + 1
+}
+
+// Put implements [Store].
+func (s *Redis) Put(ctx context.Context, w Write) (version int64, err error) {
+	// A request can outlive its caller only if ctx can end.
+	return s.write(ctx, contract.OpSave, w, ctx.Done() != nil)
+}
+
+// Delete implements [Store].
+func (s *Redis) Delete(ctx context.Context, w Write) (version int64, err error) {
+	return s.write(ctx, contract.OpDelete, w, false)
+}
+
+func (s *Redis) write(ctx context.Context, op string, w Write, copyData bool) (int64, error) {
+	call := contract.Call{Op: op, Name: w.Name, Token: w.Token, Size: len(w.Data), Start: time.Now()}
+	if call.Err = s.settings.CheckWrite(op, contract.Write(w)); call.Err == nil {
+		if copyData {
+			w.Data = bytes.Clone(w.Data)
+		}
+		if w.Key == "" {
+			w.Key = contract.NewKey()
+		}
+		call.Version, call.Repeated, call.Err = s.apply(ctx, op, w)
+	}
+	return call.Version, s.reporter.Done(ctx, call)
+}
+
+func (s *Redis) apply(ctx context.Context, op string, w Write) (version int64, repeated bool, err error) {
+	var expect any = w.Expect
+	if w.Expect == AnyVersion {
+		expect = "any"
+	}
+	entry := contract.NewEntry(op, w.Key, w.Data)
+	x := s.exchange(w.Name)
+	x.writes, x.key = true, w.Key
+
+	var r reply
+	if op == contract.OpDelete {
+		r, err = x.send(ctx, "delete", 0, w.Token, expect, entry[:])
+	} else {
+		r, err = x.send(ctx, "put", len(w.Data), w.Token, expect, entry[:], w.Data)
+	}
+	if err != nil {
+		return 0, false, err
+	}
+	switch r.word {
+	case "reused":
+		return 0, false, contract.Reused(w.Key)
+	case "fenced":
+		return 0, false, &FencedError{Token: w.Token, Max: r.number}
+	case "conflict":
+		return 0, false, &ConflictError{Expect: w.Expect, Current: r.number}
+	}
+	if err := x.confirmed(); err != nil {
+		return 0, false, err
+	}
+	// A repeat of this call's own first copy is, to the caller, a plain write.
+	return r.number, r.word == "repeated" && !x.inDoubt, nil
+}
+
+// Fence implements [Store].
+func (s *Redis) Fence(ctx context.Context, name string, token int64) (Checkpoint, error) {
+	start := time.Now()
+	c, err := s.fence(ctx, name, token)
+	return c, s.reporter.Done(ctx, contract.Call{
+		Op: contract.OpFence, Name: name, Token: token, Version: c.Version, Size: len(c.Data), Start: start, Err: err,
+	})
+}
+
+func (s *Redis) fence(ctx context.Context, name string, token int64) (Checkpoint, error) {
+	if err := contract.CheckFence(name, token); err != nil {
+		return Checkpoint{}, err
+	}
+	x := s.exchange(name)
+	x.writes = true
+	r, err := x.send(ctx, "fence", 0, token, "")
+	if err == nil && r.word == "large" {
+		r, err = x.send(ctx, "fence", int(r.number), token, "sized")
+	}
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	if r.word == "fenced" {
+		return Checkpoint{}, &FencedError{Token: token, Max: r.number}
+	}
+	if err := x.confirmed(); err != nil {
+		return Checkpoint{}, err
+	}
+	return checkpoint(name, r.number, r.fence, r.body), nil
+}
+
+// Get implements [Store]. It always reads from the master.
+func (s *Redis) Get(ctx context.Context, name string) (Checkpoint, error) {
+	c, err := s.get(ctx, name)
+	return c, contract.Wrap(contract.OpGet, name, err)
+}
+
+func (s *Redis) get(ctx context.Context, name string) (Checkpoint, error) {
+	if err := contract.CheckName(name); err != nil {
+		return Checkpoint{}, err
+	}
+	x := s.exchange(name)
+	r, err := x.send(ctx, "get", 0, "")
+	if err == nil && r.word == "large" {
+		r, err = x.send(ctx, "get", int(r.number), "sized")
+	}
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	c := checkpoint(name, r.number, r.fence, r.body)
+	if !c.Exists {
+		return c, ErrNotFound
+	}
+	return c, nil
+}
+
+// History implements [Store]. A long history is read in pages, so it stops
+// short of checkpoints that are dropped in the meantime.
+func (s *Redis) History(ctx context.Context, name string, q Query) ([]Checkpoint, error) {
+	list, err := s.history(ctx, name, q)
+	return list, contract.Wrap(contract.OpHistory, name, err)
+}
+
+// The most that a page of lua/store/history.lua weighs, unless it is a single checkpoint.
+const (
+	pageSize       = 512 << 10
+	pageSizeNoData = 16 << 10
+)
+
+func (s *Redis) history(ctx context.Context, name string, q Query) ([]Checkpoint, error) {
+	if err := contract.CheckQuery(name, contract.Query(q)); err != nil {
+		return nil, err
+	}
+	want, size := "data", pageSize
+	if q.NoData {
+		want, size = "", pageSizeNoData
+	}
+	var list []Checkpoint
+	for {
+		x := s.exchange(name)
+		r, err := x.send(ctx, "history", size, q.Before, q.Limit, want)
+		if err != nil {
+			return nil, err
+		}
+		for i, item := range r.body {
+			fields, _ := item.([]any)
+			list = append(list, checkpoint(name, r.number-int64(i), r.fence, fields))
+		}
+		if r.word != "more" {
+			return list, nil
+		}
+		q.Before = r.number - int64(len(r.body)) + 1
+		q.Limit = max(q.Limit-len(r.body), 0) // "more" means that a limit is not used up
+	}
+}
