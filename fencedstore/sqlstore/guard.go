@@ -78,7 +78,7 @@ func (s *Store) guard(ctx context.Context, tx Tx, name string, token int64, rais
 	// PostgreSQL fail a successor whose snapshot is older than our commit.
 	rows, err := in.exec(ctx, s.sql.guard, v)
 	// MySQL's count depends on the connection's flags, and proves nothing here.
-	if err != nil || rows > 0 && s.dialect != MySQL {
+	if err != nil || rows > 0 && s.pool.dialect != MySQL {
 		return err
 	}
 	st, err := s.lockedState(ctx, in, name)

@@ -7,14 +7,16 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	_ "github.com/go-sql-driver/mysql"
+	"github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	"go.uber.org/goleak"
 	_ "modernc.org/sqlite"
@@ -55,17 +57,18 @@ var (
 )
 
 // children are the roles in which a test can run this binary again.
-var children = map[string]func(args []string) error{}
+var children = map[string]func(f *fixture, args []string) error{}
 
 func TestMain(m *testing.M) {
 	if role := os.Getenv("SQLSTORE_CHILD"); role != "" {
-		if err := children[role](os.Args[1:]); err != nil {
+		if err := runChild(role, os.Args[1:]); err != nil {
 			fmt.Println(err)
 			os.Exit(1)
 		}
 		return
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler))
+	_ = mysql.SetLogger(new(mysql.NopLogger))
 	code := m.Run()
 	for _, e := range served {
 		if e.server != nil {
@@ -161,6 +164,30 @@ func (f *fixture) relayed(t *testing.T) (*fixture, *relay.Relay) {
 	far.Store = f.over(t, far.db, f.opts)
 	t.Cleanup(r.Close)
 	return &far, r
+}
+
+// child prepares to run this binary in a role, on the fixture's tables.
+func (f *fixture) child(t *testing.T, role string, args ...string) *exec.Cmd {
+	t.Helper()
+	self, err := os.Executable()
+	ok(t, err)
+	cmd := exec.CommandContext(t.Context(), self, append([]string{f.engine.driver, f.dsn, f.opts.Prefix}, args...)...)
+	cmd.Env = append(os.Environ(), "SQLSTORE_CHILD="+role, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+func runChild(role string, args []string) error {
+	e := engines[slices.IndexFunc(engines, func(e *engine) bool { return e.driver == args[0] })]
+	db, err := sql.Open(e.driver, args[1])
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	f := &fixture{engine: e, db: db, opts: fencedstore.Options{Prefix: args[2]}}
+	if f.Store, err = sqlstore.New(db, e.dialect, f.opts); err != nil {
+		return err
+	}
+	return children[role](f, args[3:])
 }
 
 // expand replaces each "@" in query with the fixture's prefix.

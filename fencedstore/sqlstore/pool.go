@@ -26,8 +26,8 @@ const contendFor = 30 * time.Second
 
 // pool is the session in which each statement commits by itself.
 type pool struct {
-	db    *sql.DB
-	mysql bool
+	db      *sql.DB
+	dialect Dialect
 	// maxPacket is MySQL's max_allowed_packet, or 0 until it has been read.
 	maxPacket atomic.Int64
 }
@@ -38,16 +38,8 @@ type unsureError struct{ error }
 func (e unsureError) Unwrap() error { return e.error }
 
 func (p *pool) exec(ctx context.Context, s statement, v *values) (rows int64, err error) {
-	args := s.bind(v)
-	err = contend(ctx, func() error {
-		// Taking the connection first tells a statement that was never sent from
-		// one that was, and stops database/sql from sending it again unseen.
-		conn, err := p.db.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = conn.Close() }()
-		result, err := conn.ExecContext(ctx, s.sql, args...)
+	err = p.run(ctx, func(conn *sql.Conn) error {
+		result, err := conn.ExecContext(ctx, s.sql, s.bind(v)...)
 		if err == nil {
 			rows, err = result.RowsAffected()
 		}
@@ -60,14 +52,14 @@ func (p *pool) exec(ctx context.Context, s statement, v *values) (rows int64, er
 }
 
 func (p *pool) scan(ctx context.Context, s statement, v *values, dest ...any) error {
-	return contend(ctx, func() error { return p.db.QueryRowContext(ctx, s.sql, s.bind(v)...).Scan(dest...) })
+	return p.run(ctx, func(conn *sql.Conn) error { return conn.QueryRowContext(ctx, s.sql, s.bind(v)...).Scan(dest...) })
 }
 
 // queryAll reads every row of a result, and gives its connection back.
 func queryAll[T any](ctx context.Context, p *pool, s statement, v *values, read func(*sql.Rows) (T, error)) ([]T, error) {
 	var all []T
-	err := contend(ctx, func() error {
-		rows, err := p.db.QueryContext(ctx, s.sql, s.bind(v)...)
+	err := p.run(ctx, func(conn *sql.Conn) error {
+		rows, err := conn.QueryContext(ctx, s.sql, s.bind(v)...)
 		if err != nil {
 			return err
 		}
@@ -87,12 +79,12 @@ func queryAll[T any](ctx context.Context, p *pool, s statement, v *values, read 
 	return all, nil
 }
 
-// contend calls try again while it loses races: a busy SQLite, a deadlock, or a
-// serialization failure where the default isolation level is high.
-func contend(ctx context.Context, try func() error) error {
+// run calls send, and again while it loses races: a busy SQLite, a deadlock, or
+// a serialization failure where the default isolation level is high.
+func (p *pool) run(ctx context.Context, send func(*sql.Conn) error) error {
 	start := time.Now()
 	for round := 0; ; round++ {
-		err := try()
+		err := p.try(ctx, send)
 		if err == nil || errors.Is(err, sql.ErrNoRows) {
 			return err
 		}
@@ -100,6 +92,25 @@ func contend(ctx context.Context, try func() error) error {
 			return explain(ctx, err)
 		}
 	}
+}
+
+func (p *pool) try(ctx context.Context, send func(*sql.Conn) error) error {
+	// Taking the connection first tells a statement that was never sent from one
+	// that was, and stops database/sql from sending it again unseen.
+	conn, err := p.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	err = send(conn)
+	// While the file is locked, SQLite trusts the schema that a connection has
+	// cached, which may be from before the tables were made.
+	if err != nil && p.dialect == SQLite && classify(err) == noTable {
+		if err = conn.QueryRowContext(ctx, sqliteReloadSQL).Scan(new(int64)); err == nil {
+			err = send(conn)
+		}
+	}
+	return err
 }
 
 // backOff waits a random time, which grows with the round up to 32 ms.
@@ -134,7 +145,7 @@ func explain(ctx context.Context, err error) error {
 func (p *pool) checkSession(ctx context.Context, size int) error {
 	const overhead = 4096 // a statement's other parameters
 	need := int64(size) + overhead
-	if !p.mysql || need <= p.maxPacket.Load() {
+	if p.dialect != MySQL || need <= p.maxPacket.Load() {
 		return nil
 	}
 	var autocommit, maxPacket int64

@@ -127,3 +127,5 @@ const probeSQL = `
 	) AS nothing_at_all`
 
 const mysqlSessionSQL = `SELECT @@autocommit, @@max_allowed_packet`
+
+const sqliteReloadSQL = `SELECT count(*) FROM sqlite_master`

@@ -15,7 +15,6 @@ import (
 // use, and needs no closing.
 type Store struct {
 	pool      *pool
-	dialect   Dialect
 	sql       *statements
 	schema    string
 	settings  contract.Settings
@@ -47,8 +46,7 @@ func New(db *sql.DB, dialect Dialect, opts fencedstore.Options) (*Store, error) 
 		return nil, err
 	}
 	return &Store{
-		pool:      &pool{db: db, mysql: dialect == MySQL},
-		dialect:   dialect,
+		pool:      &pool{db: db, dialect: dialect},
 		sql:       compile(dialect, syn, set),
 		schema:    syn.schemaFor(set.Prefix),
 		settings:  set,

@@ -196,3 +196,27 @@ func TestMySQLPacketLimitIsARefusal(t *testing.T) {
 	is(t, err, fencedstore.ErrTooLarge)
 	says(t, err, "max_allowed_packet")
 }
+
+func TestSQLiteSchemaCachedBeforeMigrateIsNotTrusted(t *testing.T) {
+	t.Parallel()
+	f := sqlite.bare(t, newPrefix()).withAccount(t)
+	db := sqlite.open(t, f.dsn)
+	db.SetMaxOpenConns(1)
+	f.number(t, db, readBalance) // caches a schema without the store's tables
+	ok(t, f.Migrate(t.Context()))
+	locker, err := f.db.Conn(t.Context())
+	ok(t, err)
+	defer locker.Close()
+	f.exec(t, locker, "BEGIN EXCLUSIVE")
+	_, err = db.ExecContext(t.Context(), f.expand("SELECT * FROM @_checkpoints"))
+	says(t, err, "no such table")
+
+	s := f.over(t, db, f.opts)
+	short, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err = s.Get(short, "n")
+	is(t, err, context.DeadlineExceeded)
+	f.exec(t, locker, "ROLLBACK")
+	_, err = s.Get(t.Context(), "n")
+	is(t, err, fencedstore.ErrNotFound)
+}
