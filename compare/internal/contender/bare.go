@@ -1,0 +1,86 @@
+package contender
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var compareAndDelete = redis.NewScript(
+	`if redis.call("GET", KEYS[1]) == ARGV[1] then return redis.call("DEL", KEYS[1]) end return 0`)
+
+type bareClient struct {
+	conn
+	ttl time.Duration
+}
+
+func bareOn(via transport) func(string, time.Duration) (Client, error) {
+	return func(addr string, ttl time.Duration) (Client, error) {
+		c, err := connect(addr, via)
+		return bareClient{c, cmp.Or(ttl, defaultTTL)}, err
+	}
+}
+
+func (c bareClient) Mutex(name string) Mutex {
+	return &bareMutex{bareClient: c, keys: []string{name}, id: rand.Text()}
+}
+
+type bareMutex struct {
+	bareClient
+	keys      []string
+	id, value string
+	grants    int
+}
+
+func (m *bareMutex) Lock(ctx context.Context) error {
+	m.grants++
+	m.value = m.id + strconv.Itoa(m.grants)
+	for {
+		err := m.rdb.Do(ctx, "SET", m.keys[0], m.value, "NX", "PX", m.ttl.Milliseconds()).Err()
+		if !errors.Is(err, redis.Nil) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+func (m *bareMutex) Unlock(ctx context.Context) error {
+	deleted, err := compareAndDelete.Run(ctx, m.rdb, m.keys, m.value).Int()
+	if err == nil && deleted == 0 {
+		return errors.New("the lock was no longer held")
+	}
+	return err
+}
+
+type setStore struct{ conn }
+
+func setOn(via transport) func(string) (Store, error) {
+	return func(addr string) (Store, error) {
+		c, err := connect(addr, via)
+		return setStore{c}, err
+	}
+}
+
+func (s setStore) Open(_ context.Context, name string) (Saver, error) {
+	return setSaver{s.rdb, name}, nil
+}
+
+type setSaver struct {
+	rdb redis.UniversalClient
+	key string
+}
+
+func (s setSaver) Save(ctx context.Context, data []byte) error {
+	return s.rdb.Set(ctx, s.key, data, 0).Err()
+}
+
+func (s setSaver) Load(ctx context.Context) ([]byte, error) { return s.rdb.Get(ctx, s.key).Bytes() }
