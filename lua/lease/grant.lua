@@ -33,7 +33,7 @@ do
 
     if isFree() then
       local token = nextToken(senderTokens, minToken) or outOfTokens()
-      setHolder(HELD, id, token, senderTokens, now + ttl, delay, sender, label or '')
+      setHolder(HELD, id, token, senderTokens, now + ttl, ttl, delay, sender, label or '')
       return granted()
     end
     if period == 0 then return status() end

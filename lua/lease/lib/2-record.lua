@@ -10,7 +10,7 @@
 --        DEADLINE  when the lease expires; in phase f, when the key does
 --        DELAY     the takeover delay that the holder asked for
 --        ID        the grant's random id; in phase f, the last one given back
---   o  the holder's owner        l  its label
+--   o  the holder's owner        l  its label        t  its TTL, for monitors
 --   f  a floor for the counter, which waits for the next grant
 --
 -- and those of the line. Deadlines decide everything; key expiry only collects garbage.
@@ -57,8 +57,8 @@ local function load(key)
   end
 end
 
--- save writes the state, and with a new holder its owner and label.
-local function save(owner, label)
+-- save writes the state, and with a new holder its owner, label and TTL.
+local function save(owner, label, ttl)
   local expiry = 0
   if r.phase ~= FREE then
     expiry = r.kept == 'k' and 0 or expiryAfter(r.deadline + r.delay)
@@ -73,7 +73,7 @@ local function save(owner, label)
   local state = '1' .. r.phase .. r.kept .. ((r.first ~= '' or r.floor > 0) and 'x' or '-') .. r.takeover
     .. ' ' .. text(r.token) .. ' ' .. text(r.deadline) .. ' ' .. text(r.delay) .. ' ' .. r.id
   if owner then
-    call('HSET', r.key, 's', state, 'o', owner, 'l', label)
+    call('HSET', r.key, 's', state, 'o', owner, 'l', label, 't', text(ttl))
   else
     call('HSET', r.key, 's', state)
   end
@@ -111,7 +111,7 @@ local function nextToken(tokens, minToken)
   return token <= MAX_TOKEN and token or nil
 end
 
-local function setHolder(phase, id, token, tokens, deadline, delay, owner, label)
+local function setHolder(phase, id, token, tokens, deadline, ttl, delay, owner, label)
   if r.floor > 0 then
     call('HDEL', r.key, 'f')
     r.floor = 0
@@ -120,7 +120,7 @@ local function setHolder(phase, id, token, tokens, deadline, delay, owner, label
   if tokens == 'counter' then r.kept = 'k' end
   r.takeover = r.phase == FREE and '-' or 't'
   r.phase, r.id, r.token, r.deadline, r.delay = phase, id, token, deadline, delay
-  save(owner, label)
+  save(owner, label, ttl)
 end
 
 -- extend reports whether the lease was live, and never shortens it. It writes

@@ -103,7 +103,7 @@ local function theLine()
     local token = nextToken(place.tokens, place.minToken)
     if not token then return nil end
     line.remove(place)
-    setHolder(PROVISIONAL, place.id, token, place.tokens, place.expires, place.delay, place.owner, place.label)
+    setHolder(PROVISIONAL, place.id, token, place.tokens, place.expires, place.ttl, place.delay, place.owner, place.label)
     local message = place.id .. ' ' .. text(place.beat) .. ' ' .. granted()
     redis.pcall('PUBLISH', place.channel, message) -- a hint, and the user may lack the right
     return message
@@ -123,7 +123,7 @@ local function theLine()
       if first.id == place.id then
         local token = nextToken(first.tokens, first.minToken) or outOfTokens()
         line.remove(first)
-        setHolder(HELD, first.id, token, first.tokens, now + first.ttl, first.delay, first.owner, first.label)
+        setHolder(HELD, first.id, token, first.tokens, now + first.ttl, first.ttl, first.delay, first.owner, first.label)
         return granted()
       end
       if not line.handOff(first) then outOfTokens() end
@@ -135,7 +135,7 @@ local function theLine()
   -- count is exact for a line of up to 256. A longer one would cost too much
   -- to read, and its count includes expired places that are not yet dropped.
   function line.count()
-    local places = math.floor((call('HLEN', r.key) - 6) / 4)
+    local places = math.floor((call('HLEN', r.key) - 7) / 4)
     if places > 256 then return places end
     local fields, live = call('HGETALL', r.key), 0
     for i = 1, #fields, 2 do

@@ -1,0 +1,182 @@
+package redislease
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/internal/notify"
+	"github.com/fencepost/fencepost/lua"
+)
+
+const closeGrace = time.Second
+
+// Client grants and keeps leases. It is safe for concurrent use, and one is
+// enough for a process: its calls to Redis are batched.
+type Client struct {
+	rdb     redis.UniversalClient
+	opts    Options
+	terms   *terms
+	keys    keys.Space
+	channel string
+
+	calls *batch.Batcher
+	// renew submits a renewal. Renewals have a Batcher of their own, so that no
+	// burst of other calls queues ahead of them.
+	renew func(*batch.Op)
+
+	events *notify.Queue[Event]
+	log    *notify.Log
+
+	draining chan struct{}   // closed when no more leases are granted
+	life     context.Context // ends at Close
+	end      context.CancelFunc
+
+	mu         sync.Mutex // never held while taking a Lease's
+	leases     map[*Lease]struct{}
+	waiters    map[string]*waiter // by place id
+	running    int                // calls of Do
+	handBacks  int                // unfinished
+	subscribed bool               // the listening goroutine runs
+	changed    chan struct{}      // closed when any of the above shrinks; nil unless awaited
+}
+
+// New returns a Client. It borrows rdb, which may be for one server, Sentinel
+// or Cluster, and does no I/O.
+func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
+	if err := opts.Validate(); err != nil {
+		return nil, err
+	}
+	opts = opts.withDefaults()
+	c := &Client{
+		rdb:      rdb,
+		opts:     opts,
+		terms:    newTerms(opts, opts.TTL, 0),
+		keys:     keys.New(opts.Prefix, "lease"),
+		channel:  keys.Channel(opts.Prefix, newID()),
+		events:   notify.NewQueue(opts.OnEvent, opts.Logger),
+		log:      notify.NewLog(opts.Logger),
+		draining: make(chan struct{}),
+		leases:   map[*Lease]struct{}{},
+		waiters:  map[string]*waiter{},
+	}
+	script := batch.Options{
+		Script:   lua.Script("lease"),
+		Shared:   []any{opts.Owner, c.channel, opts.Tokens.String()},
+		Replicas: opts.Replicas,
+	}
+	var err error
+	if c.calls, err = batch.New(rdb, script); err != nil {
+		return nil, fmt.Errorf("redislease: %w", invalid("%v", err))
+	}
+	renewals, _ := batch.New(rdb, script) // just accepted
+	c.renew = renewals.Submit
+	c.life, c.end = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// newID returns 96 random bits in 16 characters.
+func newID() string {
+	var bits [12]byte
+	var text [16]byte
+	binary.LittleEndian.PutUint64(bits[:], rand.Uint64())
+	binary.LittleEndian.PutUint32(bits[8:], rand.Uint32())
+	base64.RawURLEncoding.Encode(text[:], bits[:])
+	return string(text[:])
+}
+
+// Shutdown stops the client gently. It cancels every wait and the context of
+// every Do, keeps renewing until all leases have ended and every Do has
+// returned, and then closes. If ctx ends first, it closes anyway and returns
+// the context's error.
+func (c *Client) Shutdown(ctx context.Context) error {
+	for _, l := range c.drain() {
+		if l.cancelWork != nil {
+			l.cancelWork(ErrClosed)
+		}
+	}
+	idle := c.await(ctx, func() bool { return len(c.leases) == 0 && c.running == 0 })
+	_ = c.Close()
+	if !idle {
+		return fmt.Errorf("redislease: shutdown ended leases that were not released: %w", ctx.Err())
+	}
+	return nil
+}
+
+// Close ends every wait and every lease now, and takes up to a second to give
+// places back and deliver events. It releases nothing, since it cannot know
+// that the work has stopped; Release still works afterwards. It leaves the
+// Redis client open, may be called again, and always returns nil.
+func (c *Client) Close() error {
+	for _, l := range c.drain() {
+		l.lose(ReasonClosed, ErrClosed)
+	}
+	c.end()
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	c.await(ctx, func() bool { return len(c.waiters) == 0 && c.handBacks == 0 && !c.subscribed })
+	c.events.Flush(ctx)
+	c.log.Flush(ctx)
+	return nil
+}
+
+// drain stops further grants, and returns the live leases.
+func (c *Client) drain() []*Lease {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.isDraining() {
+		close(c.draining)
+	}
+	return slices.Collect(maps.Keys(c.leases))
+}
+
+func (c *Client) isDraining() bool {
+	select {
+	case <-c.draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// await reports whether a condition on the fields under mu came true before ctx ended.
+func (c *Client) await(ctx context.Context, condition func() bool) bool {
+	for {
+		c.mu.Lock()
+		if condition() {
+			c.mu.Unlock()
+			return true
+		}
+		if c.changed == nil {
+			c.changed = make(chan struct{})
+		}
+		changed := c.changed
+		c.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// update changes the fields under mu, and wakes await.
+func (c *Client) update(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
+}

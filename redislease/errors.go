@@ -1,0 +1,122 @@
+package redislease
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/batch"
+)
+
+// Test for these with errors.Is. An error from Redis that waiting cannot cure,
+// such as a wrong password or a key of the wrong type, matches none of them.
+var (
+	// ErrHeld means that the name is taken or has a line. See HeldError.
+	ErrHeld = errors.New("the name is held")
+	// ErrLost means that a lease ended without a release. See LostError.
+	ErrLost = errors.New("the lease is lost")
+	// ErrReleased means that a lease ended by Release.
+	ErrReleased = errors.New("the lease was released")
+	// ErrClosed means that the Client is closed or shutting down.
+	ErrClosed = errors.New("the client is closed")
+	// ErrUnavailable means that Redis did not answer, was not ready, or had too
+	// few replicas. It says nothing about who holds the name.
+	ErrUnavailable = errors.New("Redis is unavailable") //nolint:staticcheck // Redis is a proper name
+	// ErrInvalid means that an argument or option was refused, and Redis was not touched.
+	ErrInvalid = errors.New("invalid argument")
+	// ErrNotHolder means that the token given to Revoke is not the holder's.
+	ErrNotHolder = errors.New("the token is not the holder's")
+)
+
+// HeldError says who has the name. It matches ErrHeld.
+type HeldError struct {
+	Status Status
+}
+
+func (e *HeldError) Error() string {
+	s := e.Status
+	left := s.Remaining.Round(time.Millisecond)
+	switch s.State {
+	case Held:
+		return fmt.Sprintf("the name is held by %q with token %d, for another %v unless renewed", s.Owner, s.Token, left)
+	case Cooling:
+		return fmt.Sprintf("the name is held back for another %v: %q did not release token %d", left, s.Owner, s.Token)
+	default:
+		return ErrHeld.Error()
+	}
+}
+
+// Is matches ErrHeld.
+func (e *HeldError) Is(target error) bool { return target == ErrHeld }
+
+// LossReason says why a lease was lost.
+type LossReason int
+
+// The reasons for a loss.
+const (
+	ReasonExpired LossReason = iota + 1 // no renewal succeeded in time
+	ReasonTaken                         // Redis has another holder, or no record
+	ReasonRevoked                       // by Client.Revoke
+	ReasonStalled                       // Progress was not called within the stall limit
+	ReasonClosed                        // by Client.Close
+	ReasonGivenUp                       // by Lease.Lose, as when a store refuses a write
+)
+
+// String returns the reason in lower case, such as "expired" or "given up".
+func (r LossReason) String() string {
+	return word(r, "unknown", "expired", "taken", "revoked", "stalled", "closed", "given up")
+}
+
+// LostError says why a lease was lost. It matches ErrLost, and wraps its cause.
+type LostError struct {
+	Name   string
+	Token  int64
+	Reason LossReason
+	Cause  error // may be nil
+}
+
+func (e *LostError) Error() string {
+	text := fmt.Sprintf("redislease: the lease on %q with token %d is lost: %v", e.Name, e.Token, e.Reason)
+	if e.Cause != nil {
+		text += ": " + e.Cause.Error()
+	}
+	return text
+}
+
+// Is matches ErrLost.
+func (e *LostError) Is(target error) bool { return target == ErrLost }
+
+// Unwrap returns the cause.
+func (e *LostError) Unwrap() error { return e.Cause }
+
+var errNoAnswer = errors.New("no answer yet")
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
+
+// classify marks an error from Redis as ErrUnavailable if it may pass.
+func classify(err error) error {
+	if batch.Transient(err) {
+		return unavailable(err)
+	}
+	return err
+}
+
+// failed says what was being done, and to which name.
+func failed(verb, name string, err error) error {
+	if len(name) > 80 {
+		name = name[:80] + "..."
+	}
+	return fmt.Errorf("redislease: %s %q: %w", verb, name, err)
+}
+
+// word names a value of an enumeration.
+func word[T ~int](value T, words ...string) string {
+	if value < 0 || int(value) >= len(words) {
+		return "unknown"
+	}
+	return words[value]
+}

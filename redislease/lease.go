@@ -1,0 +1,226 @@
+package redislease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/keys"
+)
+
+// Lease is one grant of a name. It renews itself until it is released or lost,
+// and costs no goroutine or connection meanwhile. It is safe for concurrent use.
+type Lease struct {
+	c             *Client
+	terms         *terms
+	name, key, id string
+	token         int64
+	stallLimit    time.Duration
+	manual        bool
+
+	ctx        leaseContext
+	cancel     context.CancelCauseFunc
+	work       context.Context // Do's, or nil
+	cancelWork context.CancelCauseFunc
+
+	mu          sync.Mutex
+	err         error // why it ended; never cleared
+	granted     time.Time
+	deadline    time.Time
+	renewAt     time.Time
+	progressed  time.Time
+	timer       *time.Timer // for whichever of those, or the alert, is next
+	provisional bool
+	expiring    bool
+	alert       chan struct{} // made on demand
+	renewal     *batch.Op     // the latest unanswered one
+	failures    int           // of renewal, in a row
+	trouble     error         // the last of them
+
+	floor    int64 // the highest fence that a store has reported
+	released bool  // Release was called
+	settled  bool  // and Redis has it, with the floor
+	revoked  bool  // as Redis said then
+}
+
+// leaseContext reads the clock in Err, because after a pause the holder can
+// run before the lease's timer does.
+type leaseContext struct {
+	context.Context
+	lease *Lease
+}
+
+func (c leaseContext) Err() error {
+	_ = c.lease.Err()
+	return c.Context.Err()
+}
+
+func newLease(ctx context.Context, w *waiter, token int64) *Lease {
+	l := &Lease{
+		c: w.c, terms: w.terms, name: w.name, key: w.key, id: w.id, token: token,
+		stallLimit: w.stallLimit, manual: w.manual,
+	}
+	l.ctx.lease = l
+	l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	if w.forDo {
+		l.work, l.cancelWork = context.WithCancelCause(ctx)
+	}
+	return l
+}
+
+// start begins the lease's life, and reports false if the client is closing.
+func (l *Lease) start(sent, now time.Time, provisional bool, granted Event) (ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.c.update(func() {
+		if ok = !l.c.isDraining(); ok {
+			l.c.leases[l] = struct{}{}
+		}
+	})
+	if !ok {
+		l.endContexts(ErrClosed)
+		return false
+	}
+	l.granted, l.progressed = now, now
+	if provisional {
+		l.inherit(sent, now)
+	} else {
+		l.extend(sent)
+	}
+	l.report(granted, now)
+	l.arm(now)
+	return true
+}
+
+// Name returns the name that is leased.
+func (l *Lease) Name() string { return l.name }
+
+// Token returns the fencing token, from 1 to 2^53-1. It is above every earlier
+// token for the name, and does not change on renewal.
+func (l *Lease) Token() int64 { return l.token }
+
+// TakeoverDelay returns how long after its expiry the name is kept from others.
+func (l *Lease) TakeoverDelay() time.Duration { return l.terms.delay }
+
+// Context ends when the lease does, before Redis could grant the name again;
+// context.Cause then returns what Err does. It has the values of the context
+// given to Acquire, but not its deadline or cancellation.
+func (l *Lease) Context() context.Context { return &l.ctx }
+
+// Err returns nil while the lease is held, and then ErrReleased or a
+// *LostError. It reads the clock, so it is right straight after a pause.
+func (l *Lease) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.live(time.Now())
+	return l.err
+}
+
+// Deadline returns when the lease will end unless it is renewed.
+func (l *Lease) Deadline() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.deadline
+}
+
+// Expiring returns a channel that gets one signal when less than WarnBefore is
+// left. A renewal that ends the alert takes back a signal that nobody has read.
+func (l *Lease) Expiring() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.alert == nil {
+		l.alert = make(chan struct{}, 1)
+		l.signal()
+	}
+	return l.alert
+}
+
+// Progress says that the work is moving. See WithStallLimit.
+func (l *Lease) Progress() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now := time.Now(); l.live(now) {
+		l.progressed = now
+	}
+}
+
+// Lose ends the lease now and stops renewing it. The name stays taken until
+// Release, or until the takeover delay is over.
+//
+// If cause has a FenceMax() int64 method, as a store's refusal does, Release
+// lifts the name's counter above that fence, which heals a token that fell.
+func (l *Lease) Lose(cause error) {
+	var fence interface{ FenceMax() int64 }
+	if errors.As(cause, &fence) {
+		floor := min(fence.FenceMax(), keys.MaxToken)
+		l.mu.Lock()
+		if floor > max(l.floor, l.token) {
+			l.floor, l.settled = floor, false
+		}
+		l.mu.Unlock()
+	}
+	l.lose(ReasonGivenUp, cause)
+}
+
+func (l *Lease) lose(reason LossReason, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now := time.Now(); l.live(now) {
+		l.end(l.lost(reason, cause), now)
+	}
+}
+
+func (l *Lease) lost(reason LossReason, cause error) error {
+	return &LostError{Name: l.name, Token: l.token, Reason: reason, Cause: cause}
+}
+
+// The methods below need mu held.
+
+// live reports whether the lease is held, and first ends it if its time is up.
+func (l *Lease) live(now time.Time) bool {
+	stalled := l.stallLimit > 0 && now.Sub(l.progressed) >= l.stallLimit
+	switch {
+	case l.err != nil:
+	case stalled && l.deadline.Sub(l.progressed) > l.stallLimit:
+		l.end(l.lost(ReasonStalled, fmt.Errorf("no progress for %v", l.stallLimit)), now)
+	case !now.Before(l.deadline):
+		l.end(l.lost(ReasonExpired, l.trouble), now)
+	}
+	return l.err == nil
+}
+
+// end cancels the contexts under mu, so whoever sees an Err finds them ended.
+func (l *Lease) end(err error, now time.Time) {
+	l.err = err
+	l.endContexts(err)
+	l.timer.Stop()
+	if l.renewal != nil {
+		l.renewal.Withdraw()
+		l.renewal = nil
+	}
+	if errors.Is(err, ErrLost) {
+		l.report(Event{Kind: Lost, Err: err}, now)
+	} else {
+		l.report(Event{Kind: Released}, now)
+	}
+	l.c.update(func() { delete(l.c.leases, l) })
+}
+
+func (l *Lease) endContexts(cause error) {
+	l.cancel(cause)
+	if l.cancelWork != nil {
+		l.cancelWork(cause)
+	}
+}
+
+// report completes an event with the lease's state, and sends it.
+func (l *Lease) report(e Event, now time.Time) {
+	e.Name, e.Token, e.Time, e.Deadline, e.Held = l.name, l.token, now, l.deadline, now.Sub(l.granted)
+	if e.Remaining == 0 {
+		e.Remaining, e.Provisional = max(l.deadline.Sub(now), 0), l.provisional
+	}
+	l.c.report(e)
+}

@@ -1,0 +1,123 @@
+package redislease
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/batch"
+)
+
+const (
+	scanCount = 256
+	// SCAN repeats keys when a table shrinks, and only those just behind its
+	// cursor, so a bounded memory of them is enough.
+	recentKeys = 8192
+)
+
+// List yields, in no order, the names that start with namePrefix and are held,
+// cooling or waited for. It covers a whole Cluster and runs in flat memory.
+// Names that come, go or move between nodes meanwhile may be missed.
+//
+// An error with a Status.Name concerns that name, and the list goes on. Any
+// other is the last item.
+func (c *Client) List(ctx context.Context, namePrefix string) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		if err := c.list(ctx, namePrefix, yield); err != nil {
+			if ctx.Err() != nil {
+				err = contextError(ctx)
+			}
+			yield(Status{}, failed("list", namePrefix, err))
+		}
+	}
+}
+
+func (c *Client) list(ctx context.Context, namePrefix string, yield func(Status, error) bool) error {
+	if c.life.Err() != nil {
+		return ErrClosed
+	}
+	masters, err := interruptible(ctx, func() ([]redis.UniversalClient, error) { return c.calls.Masters(ctx) })
+	if err != nil {
+		return classify(err)
+	}
+	var recent, older map[string]bool
+	for _, node := range masters {
+		for cursor, more := uint64(0), true; more; more = cursor != 0 {
+			page, err := interruptible(ctx, func() (*redis.ScanCmd, error) {
+				cmd := node.Scan(ctx, cursor, c.keys.Pattern(namePrefix), scanCount)
+				return cmd, cmd.Err()
+			})
+			if err != nil {
+				return classify(err)
+			}
+			var found, names []string
+			found, cursor = page.Val()
+			if recent == nil || len(recent) >= recentKeys {
+				recent, older = map[string]bool{}, recent
+			}
+			for _, key := range found {
+				if name, ok := c.keys.Name(key); ok && !recent[key] && !older[key] {
+					recent[key] = true
+					names = append(names, name)
+				}
+			}
+			if more, err := c.yieldEach(ctx, names, yield); !more {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// yieldEach inspects names together, and reports whether the list goes on.
+func (c *Client) yieldEach(ctx context.Context, names []string, yield func(Status, error) bool) (bool, error) {
+	type inspected struct {
+		name string
+		batch.Result
+	}
+	results := make(chan inspected, len(names))
+	for _, name := range names {
+		c.calls.Submit(&batch.Op{
+			Name: "inspect", Keys: []string{c.keys.Key(name)},
+			Done: func(r batch.Result) { results <- inspected{name, r} },
+		})
+	}
+	for range names {
+		var r inspected
+		select {
+		case r = <-results:
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+		status, err := parseStatus(r.name, r.Reply)
+		if err != nil { // Inspect tries again, and words the error
+			status, err = c.Inspect(ctx, r.name)
+		}
+		if err != nil && (ctx.Err() != nil || c.life.Err() != nil || errors.Is(err, ErrUnavailable)) {
+			return false, err
+		}
+		if (status.State != Free || status.Waiters > 0) && !yield(status, err) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// interruptible returns when ctx ends, which a go-redis read by default does not.
+func interruptible[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = call()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}

@@ -1,0 +1,199 @@
+package redislease
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/batch"
+)
+
+// extendAfter spares a handed-over lease its extension if the work is brief.
+const extendAfter = 100 * time.Millisecond
+
+var errRecordGone = errors.New("its record is gone from Redis")
+
+// Renew extends the lease to a full TTL now. Only WithManualRenewal needs it.
+// If the lease has ended it returns what Err does; after any other error the
+// lease is still held, until its old deadline.
+func (l *Lease) Renew(ctx context.Context) error {
+	began := time.Now()
+	for failures := 1; ; failures++ {
+		done := make(chan error, 1)
+		l.mu.Lock()
+		if now := time.Now(); l.live(now) && ctx.Err() == nil {
+			l.sendRenewal(now, done)
+		}
+		l.mu.Unlock()
+
+		var err error
+		select {
+		case err = <-done:
+		case <-l.ctx.Done():
+		case <-ctx.Done():
+			err = contextError(ctx)
+		}
+		if ended := l.Err(); ended != nil || err == nil {
+			return ended
+		}
+		if !errors.Is(err, ErrUnavailable) || !worthResending(failures, time.Since(began)) {
+			return failed("renew", l.name, err)
+		}
+		sleep(ctx, backoff(failures, time.Second))
+	}
+}
+
+// tick runs when the lease's timer fires.
+func (l *Lease) tick() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	if !l.live(now) {
+		return
+	}
+	if !l.expiring && !now.Before(l.warnAt()) {
+		l.expiring = true
+		l.signal()
+		l.report(Event{Kind: Expiring, Err: l.trouble}, now)
+	}
+	if !l.manual && !now.Before(l.renewAt) {
+		// If this one hangs, another goes while there is still time.
+		l.renewAt = now.Add(min(max(l.deadline.Sub(now)/3, 5*time.Millisecond), 2*time.Second))
+		if l.renewal == nil || !l.renewal.Queued() {
+			l.sendRenewal(now, nil)
+		}
+	}
+	l.arm(now)
+}
+
+// renewed takes Redis's answer to a renewal, on a flight's goroutine.
+func (l *Lease) renewed(op *batch.Op, sent time.Time, r batch.Result) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	if !l.live(now) { // a reply that comes after the deadline revives nothing
+		return l.err
+	}
+	if l.renewal == op {
+		l.renewal = nil
+	}
+	switch {
+	case r.Err != nil:
+		return l.renewalFailed(classify(r.Err), sent, now)
+	case r.Reply == "renewed" && r.Unconfirmed != nil:
+		return l.renewalFailed(unavailable(r.Unconfirmed), sent, now)
+	case r.Reply == "renewed":
+		l.renewalSucceeded(sent, now)
+	case r.Reply == "expired":
+		l.end(l.lost(ReasonExpired, nil), now)
+	case r.Reply == "revoked":
+		l.end(l.lost(ReasonRevoked, nil), now)
+	case r.Reply == "taken":
+		l.end(l.lost(ReasonTaken, nil), now)
+	case r.Reply == "gone":
+		l.end(l.lost(ReasonTaken, errRecordGone), now)
+	default:
+		return l.renewalFailed(unexpected(r.Reply), sent, now)
+	}
+	return l.err
+}
+
+// The methods below need mu held.
+
+func (l *Lease) sendRenewal(sent time.Time, done chan<- error) {
+	op := &batch.Op{Name: "renew", Keys: []string{l.key}, Args: []any{l.id, l.terms.ttlArg}, Confirm: true}
+	op.Done = func(r batch.Result) {
+		if err := l.renewed(op, sent, r); done != nil {
+			done <- err
+		}
+	}
+	l.renewal = op
+	l.c.renew(op)
+}
+
+func (l *Lease) renewalSucceeded(sent, now time.Time) {
+	e := Event{Kind: Renewed, Latency: now.Sub(sent), Remaining: l.deadline.Sub(now), Provisional: l.provisional}
+	l.extend(sent)
+	l.failures, l.trouble = 0, nil
+	l.report(e, now)
+	if e.Latency > (l.terms.ttl-l.terms.renewEvery)/4 {
+		e.Kind = RenewSlow
+		l.report(e, now)
+	}
+	if l.expiring && now.Before(l.warnAt()) {
+		l.expiring = false
+		select {
+		case <-l.alert:
+		default:
+		}
+		l.report(Event{Kind: Recovered}, now)
+	}
+	l.arm(now)
+}
+
+func (l *Lease) renewalFailed(err error, sent, now time.Time) error {
+	l.report(Event{Kind: RenewFailed, Latency: now.Sub(sent), Err: err}, now)
+	if !safeUntil(sent, l.terms.ttl).After(l.deadline) && !l.provisional {
+		return err // a later renewal has succeeded since
+	}
+	l.failures++
+	l.trouble = err
+	l.renewAt = now.Add(backoff(l.failures, min(l.deadline.Sub(now)/3, time.Second)))
+	l.arm(now)
+	return err
+}
+
+// extend counts a full TTL from when a successful request was sent. Replies
+// can come out of order, so it never moves the deadline back.
+func (l *Lease) extend(sent time.Time) {
+	l.provisional = false
+	if deadline := safeUntil(sent, l.terms.ttl); deadline.After(l.deadline) {
+		l.deadline = deadline
+		l.renewAt = sent.Add(min(l.terms.renewEvery, deadline.Sub(sent)*19/20))
+	}
+}
+
+// inherit gives a handed-over lease the deadline of its place.
+func (l *Lease) inherit(sent, now time.Time) {
+	l.provisional = true
+	l.deadline = safeUntil(sent, l.terms.period)
+	l.renewAt = now.Add(min(extendAfter, l.terms.renewEvery, l.deadline.Sub(now)/8))
+}
+
+// warnAt is when the alert is due. A handed-over lease starts short, and is in
+// trouble only once its extension has used half of the time that it had.
+func (l *Lease) warnAt() time.Time {
+	before := l.terms.warnBefore
+	if l.provisional {
+		before = min(before, l.deadline.Sub(l.granted)/2)
+	}
+	return l.deadline.Add(-before)
+}
+
+func (l *Lease) signal() {
+	if l.expiring {
+		select {
+		case l.alert <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// arm sets the timer for whatever is due first.
+func (l *Lease) arm(now time.Time) {
+	wait := l.deadline.Sub(now)
+	if !l.manual {
+		wait = min(wait, l.renewAt.Sub(now))
+	}
+	if !l.expiring {
+		wait = min(wait, l.warnAt().Sub(now))
+	}
+	if l.stallLimit > 0 {
+		wait = min(wait, l.stallLimit-now.Sub(l.progressed))
+	}
+	if l.timer == nil {
+		l.timer = time.AfterFunc(wait, l.tick)
+	} else {
+		l.timer.Reset(wait)
+	}
+}

@@ -1,0 +1,58 @@
+package redislease
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/batch"
+)
+
+// worthResending is the policy of calls that do not wait out an outage: they
+// survive a broken connection, and report anything slower.
+func worthResending(failures int, elapsed time.Duration) bool {
+	return failures < 3 && elapsed < 250*time.Millisecond
+}
+
+// backoff is the pause after some failures in a row, up to a limit.
+func backoff(failures int, limit time.Duration) time.Duration {
+	pause := max(min(5*time.Millisecond<<min(2*(failures-1), 12), limit), time.Millisecond)
+	return pause - rand.N(pause/4)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// call runs an operation that is safe to repeat, and returns its reply.
+func (c *Client) call(ctx context.Context, op, name string, args ...any) (any, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	if c.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	began := time.Now()
+	for failures := 1; ; failures++ {
+		r := c.calls.Do(ctx, &batch.Op{Name: op, Keys: []string{c.keys.Key(name)}, Args: args, Confirm: op == "revoke"})
+		switch {
+		case r.Unconfirmed != nil:
+			return nil, unavailable(r.Unconfirmed)
+		case r.Err == nil:
+			return r.Reply, nil
+		case ctx.Err() != nil:
+			return nil, contextError(ctx)
+		case !batch.Transient(r.Err) || !worthResending(failures, time.Since(began)):
+			return nil, classify(r.Err)
+		}
+		sleep(ctx, backoff(failures, time.Second))
+	}
+}

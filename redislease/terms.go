@@ -1,0 +1,83 @@
+package redislease
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/keys"
+)
+
+const maxPlacePeriod = 3 * time.Second
+
+// terms are the times that a lease lives by. Leases with the client's TTL share one.
+type terms struct {
+	ttl, renewEvery, warnBefore, delay time.Duration
+	period                             time.Duration // how long a place in line lasts
+
+	// As the scripts read them.
+	ttlArg, tryArg, waitArg string
+}
+
+func newTerms(o Options, ttl time.Duration, minToken int64) *terms {
+	scale := float64(ttl) / float64(o.TTL)
+	t := &terms{
+		ttl:        ttl,
+		renewEvery: max(time.Duration(float64(o.RenewEvery)*scale), time.Millisecond),
+		warnBefore: time.Duration(float64(o.WarnBefore) * scale),
+		delay:      max(o.TakeoverDelay, 0),
+		period:     min(ttl, maxPlacePeriod),
+	}
+	if o.TakeoverDelay == 0 {
+		t.delay = min(ttl/3, maxDefaultDelay)
+	}
+	t.ttlArg = fmt.Sprint(millis(ttl))
+	t.tryArg = fmt.Sprint(millis(ttl), millis(t.delay), 0, minToken)
+	t.waitArg = fmt.Sprint(millis(ttl), millis(t.delay), millis(t.period), minToken)
+	return t
+}
+
+// millis rounds up, so that Redis never waits less than the holder believes.
+func millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
+
+// safeUntil is the local deadline for a request sent at a time and granted for
+// a span. The margin covers clock drift, and Redis counting whole milliseconds.
+func safeUntil(sent time.Time, span time.Duration) time.Time {
+	return sent.Add(span - span/100 - 2*time.Millisecond)
+}
+
+// request is one call's wishes.
+type request struct {
+	name, label                string
+	ttl, waitLimit, stallLimit time.Duration
+	minToken                   int64
+	manual                     bool
+	patient                    bool // waits in line
+	forDo                      bool // needs a context for Do's function
+}
+
+// apply checks the request, with its options, and returns its terms.
+func (r *request) apply(c *Client, opts []Option) (*terms, error) {
+	if err := checkName(r.name); err != nil {
+		return nil, err
+	}
+	r.ttl = c.opts.TTL
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, invalid("an option is nil")
+		}
+		if err := opt(r); err != nil {
+			return nil, err
+		}
+	}
+	if r.ttl == c.opts.TTL && r.minToken == 0 {
+		return c.terms, nil
+	}
+	return newTerms(c.opts, r.ttl, r.minToken), nil
+}
+
+func checkName(name string) error {
+	if err := keys.CheckName(name); err != nil {
+		return invalid("%v", err)
+	}
+	return nil
+}
