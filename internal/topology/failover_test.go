@@ -1,0 +1,162 @@
+package topology_test
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/relay"
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// failover is a master and a replica behind one address, as a managed Redis is.
+type failover struct {
+	master  *servers.Server
+	replica servers.Nodes
+	front   *relay.Relay
+}
+
+func newFailover(t *testing.T) failover {
+	master, replica := servertest.Replicated(t, 1)
+	return failover{master, replica, servertest.Relay(t, master)}
+}
+
+func (f failover) pair(t *testing.T, opts redislease.Options) (a, b *service) {
+	return newService(t, servertest.Client(t, f.master, servertest.Via(f.front)), opts),
+		newService(t, servertest.Client(t, f.master, servertest.Via(f.front)), opts)
+}
+
+// lag leaves the replica with all that happened so far, and nothing after.
+func (f failover) lag(t *testing.T) {
+	must(t, f.replica.AwaitInStep(f.master))
+	lag(t, f.replica)
+}
+
+func (f failover) promote(t *testing.T) {
+	f.master.Kill()
+	must(t, f.replica[0].Promote())
+	f.front.Retarget(f.replica[0].Addr())
+}
+
+// The replica remembers a holder and a waiter that have long since moved on.
+func TestGrantsGoOnAfterALaggingReplicaIsPromoted(t *testing.T) {
+	slow(t)
+	f := newFailover(t)
+	a, b := f.pair(t, redislease.Options{TTL: 5 * time.Second})
+	holder := a.acquire("job")
+	for round := range 12 {
+		granted := b.join("job")
+		switch round {
+		case 3:
+			f.lag(t)
+		case 7:
+			f.promote(t)
+		}
+		if err := holder.Release(a.ctx); round != 7 {
+			must(t, err)
+		}
+		next := granted()
+		wantAbove(t, next, holder)
+		holder, a, b = next, b, a
+	}
+}
+
+func TestWaiterOutwaitsAHolderThatTheNewMasterNeverKnew(t *testing.T) {
+	slow(t)
+	f := newFailover(t)
+	a, b := f.pair(t, redislease.Options{TTL: 4 * time.Second})
+	f.lag(t)
+	holder := a.acquire("job", redislease.WithManualRenewal()) // so it does not find out early
+	granted := b.join("job")
+	f.promote(t)
+	next := granted()
+	wantErr(t, "the first lease, when the second began", holder.Err(), redislease.ErrLost)
+	wantAbove(t, next, holder)
+}
+
+// The store is on another server, which keeps the fence that the counter lost.
+func TestCounterThatFellInAFailoverHeals(t *testing.T) {
+	t.Parallel()
+	f := newFailover(t)
+	a, _ := f.pair(t, redislease.Options{Tokens: redislease.TokensCounter})
+	a.store = newService(t, servertest.Client(t, servertest.Real(t)), redislease.Options{}).store
+	f.lag(t)
+	for range 5 {
+		l := a.acquire("job")
+		a.open(l)
+		a.release(l)
+	}
+	f.promote(t)
+
+	fallen := a.acquire("job")
+	wantErr(t, "Open", of(fencedstore.Open(a.ctx, a.store, fallen)).err, fencedstore.ErrFenced)
+	wantErr(t, "Release", fallen.Release(a.ctx), redislease.ErrLost)
+	healed := a.acquire("job")
+	if a.open(healed); healed.Token() <= 5 {
+		t.Fatalf("token %d repeats", healed.Token())
+	}
+}
+
+func TestDefaultTTLRidesOutAFailover(t *testing.T) {
+	slow(t)
+	eachOf(t, replicated, func(t *testing.T, start starter) {
+		for name, fail := range map[string]func(*servers.Server) error{
+			"killed": func(s *servers.Server) error { s.Kill(); return nil },
+			"frozen": (*servers.Server).Freeze,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				rideOut(t, start(t, servers.Config{}, 5*time.Second), fail)
+			})
+		}
+	})
+}
+
+func rideOut(t *testing.T, d deployment, fail func(*servers.Server) error) {
+	a, b := d.pair(t, access{}, redislease.Options{})
+	master, replicas := d.shard(t, "job")
+
+	// A lease a second puts one at each point of the renewal period.
+	var leases []*redislease.Lease
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for i := 0; len(leases) < 10; i++ {
+		name := "job/" + strconv.Itoa(i)
+		if m, _ := d.shard(t, name); m == master {
+			<-tick.C
+			leases = append(leases, a.acquire(name))
+		}
+	}
+	granted := b.join(leases[0].Name())
+	must(t, replicas.AwaitInStep(master))
+
+	failed := time.Now()
+	skipIfUnsupported(t, fail(master))
+	d.shard(t, "job")
+	outage := time.Since(failed)
+	if outage > 15*time.Second {
+		t.Skipf("Redis took %v to fail over, which no default TTL need survive", outage)
+	}
+
+	for _, l := range leases {
+		servertest.Eventually(t, "a renewal by the new master", func() bool {
+			return l.Err() != nil || l.Deadline().After(failed.Add(30*time.Second))
+		})
+		b.wantHeld(l)
+	}
+	t.Logf("Redis failed over in %v, and every lease was renewed after %v", outage, time.Since(failed))
+	a.release(leases[0])
+	wantAbove(t, granted(), leases[0])
+}
+
+func skipIfUnsupported(t *testing.T, err error) {
+	t.Helper()
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.Skip(err)
+	}
+	must(t, err)
+}
