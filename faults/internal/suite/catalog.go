@@ -61,15 +61,17 @@ var catalog = []fault{
 	{name: "clock-back", what: "Redis's clock steps back by 1 or 2 s", promises: check.All, layout: shifted, inject: clockBack},
 	{name: "clock-forward", what: "Redis's clock steps forward by 1 s to 1 h", promises: overlap, layout: shifted, inject: clockForward},
 
-	{name: "sentinel-lagging", what: "Sentinel failover to a lagging replica", promises: amnesia, layout: sentinel, once: true, inject: failover},
-	{name: "sentinel-replicas", what: "Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: failover},
-	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: amnesia, layout: cluster, once: true, inject: failover},
-	{name: "cluster-replicas", what: "Cluster failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: failover},
+	{name: "sentinel-acked", what: "Sentinel master killed, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: killMaster},
+	{name: "sentinel-lagging", what: "Sentinel failover to a lagging replica", promises: amnesia, layout: sentinel, once: true, inject: lagAndKill},
+	{name: "sentinel-lagging-acked", what: "Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
+	{name: "cluster-acked", what: "Cluster master killed, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: killMaster},
+	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: amnesia, layout: cluster, once: true, inject: lagAndKill},
+	{name: "cluster-lagging-acked", what: "Cluster failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
 	{name: "migrate", what: "Slot migration under load", promises: check.All, layout: cluster, inject: migrate},
 
 	{name: "pg-stop-holder", what: "Checkpoints in PostgreSQL: SIGSTOP of a holder", promises: check.All, layout: postgres, inject: stopHolder},
 	{name: "pg-flush", what: "Checkpoints in PostgreSQL: `FLUSHALL`", promises: overlap, layout: postgres, inject: flush},
 	{name: "pg-restart-empty", what: "Checkpoints in PostgreSQL: Redis killed, without persistence", promises: overlap, layout: postgres, inject: restartEmpty},
-	{name: "pg-failover", what: "Checkpoints in PostgreSQL: Sentinel failover to a lagging replica", promises: overlap, layout: rig.Layout{Redis: rig.Sentinel, Postgres: true}, once: true, inject: failover},
+	{name: "pg-failover", what: "Checkpoints in PostgreSQL: Sentinel failover to a lagging replica", promises: overlap, layout: rig.Layout{Redis: rig.Sentinel, Postgres: true}, once: true, inject: lagAndKill},
 	{name: "pg-cut-commit", what: "Checkpoints in PostgreSQL: connections cut in mid-commit", promises: check.All, layout: postgres, inject: cutCommit},
 }

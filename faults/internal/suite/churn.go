@@ -12,14 +12,17 @@ import (
 )
 
 // heapSlack covers what does not grow with the names: go-redis's connections
-// and the runtime's records of goroutines. For a million names it is a byte each.
-const heapSlack = 1 << 20
+// and the runtime's records of goroutines. For a million names it is half a byte each.
+const heapSlack = 512 << 10
 
 // runChurn has one client take and release count names, and checks that nothing
 // is left of them, in Redis or in the client.
 func runChurn(t *trial, count int) error {
 	return t.stage(rig.Layout{}, check.Rules{}, func(servers *rig.Rig, crew *rig.Crew) error {
-		w, err := crew.Start(worker.Spec{Role: worker.Churn, Servers: servers.Servers(), Count: count})
+		spec := worker.Spec{Role: worker.Churn, Servers: servers.Servers(), Count: count}
+		// By default go-redis keeps 256 KiB for each pooled connection, which would hide a leak.
+		spec.Servers.Buffer = 4 << 10
+		w, err := crew.Start(spec)
 		if err != nil {
 			return err
 		}

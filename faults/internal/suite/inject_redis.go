@@ -11,11 +11,11 @@ import (
 )
 
 func restartDurable(r *round) (history.Time, error) {
-	return r.witnessed(true, func() (history.Time, error) { return r.restart(r.rig.Server.Restart) })
+	return r.witnessed(true, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.Restart) })
 }
 
 func restartEmpty(r *round) (history.Time, error) {
-	return r.witnessed(false, func() (history.Time, error) { return r.restart(r.rig.Server.RestartEmpty) })
+	return r.witnessed(false, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.RestartEmpty) })
 }
 
 // restart often brings Redis back while leases are still live.
@@ -28,7 +28,7 @@ func (r *round) restart(start func() error) (history.Time, error) {
 }
 
 func flush(r *round) (history.Time, error) {
-	return r.witnessed(false, func() (history.Time, error) {
+	return r.witnessed(false, func(*witness) (history.Time, error) {
 		return r.crew.Note("FLUSHALL"), r.rig.Server.Do("FLUSHALL").Err()
 	})
 }

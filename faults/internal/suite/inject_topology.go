@@ -9,61 +9,71 @@ import (
 	"github.com/fencepost/fencepost/internal/servers"
 )
 
-// failover cuts off both replicas of the first name's master, lets the workers
-// go on, and then kills the master. Without Replicas, what it acknowledged
-// meanwhile is lost. With it, nothing may have been acknowledged.
-func failover(r *round) (history.Time, error) {
+// killMaster fails over to a replica that was keeping up.
+func killMaster(r *round) (history.Time, error) {
+	return r.witnessed(true, func(*witness) (history.Time, error) { return r.failOver() })
+}
+
+// lagAndKill loses what the master acknowledged after its replicas were cut off.
+func lagAndKill(r *round) (history.Time, error) {
+	if err := r.cutOffReplicas(); err != nil {
+		return 0, err
+	}
+	cut := history.Now()
+	return r.witnessed(false, func(*witness) (history.Time, error) {
+		err := r.awaitOp(cut, "a write that no replica has", func(op *history.Op) bool {
+			return op.Call > cut && op.In.Name == names[0] && op.Is(history.Put, history.OK)
+		})
+		if err != nil {
+			return 0, err
+		}
+		return r.failOver()
+	})
+}
+
+// lagAndKillUnacknowledged is the same with Replicas, so that the master may
+// acknowledge nothing once it is alone.
+func lagAndKillUnacknowledged(r *round) (history.Time, error) {
+	return r.witnessed(true, func(w *witness) (history.Time, error) {
+		if err := r.cutOffReplicas(); err != nil {
+			return 0, err
+		}
+		if err := w.unacknowledged(r.ctx); err != nil {
+			return 0, err
+		}
+		return r.failOver()
+	})
+}
+
+// cutOffReplicas isolates the first name's master, in the middle of a holder's work.
+func (r *round) cutOffReplicas() error {
+	master, replicas, err := r.rig.Master(names[0])
+	if err != nil {
+		return err
+	}
+	holder, err := r.catch("a holder", func(d doing) bool { return slices.Contains(d.holds, names[0]) })
+	if err != nil {
+		return err
+	}
+	r.crew.Note("the replicas of %s stop following it", master.Addr())
+	return errors.Join(replicas[0].Lag(), replicas[1].Lag(), holder.Thaw())
+}
+
+// failOver kills the first name's master, and waits for another to be elected.
+func (r *round) failOver() (history.Time, error) {
 	master, replicas, err := r.rig.Master(names[0])
 	if err != nil {
 		return 0, err
 	}
-	cutOff := func() error {
-		r.crew.Note("the replicas of %s stop following it", master.Addr())
-		return errors.Join(replicas[0].Lag(), replicas[1].Lag())
+	at := r.crew.Note("SIGKILL the master %s", master.Addr())
+	master.Kill()
+	if err := errors.Join(replicas[0].CatchUp(), replicas[1].CatchUp()); err != nil {
+		return 0, err
 	}
-	kill := func() (history.Time, error) {
-		if err := r.awaitOp(history.Now(), "a call to the master that has no replicas", r.unreplicated(history.Now())); err != nil {
-			return 0, err
-		}
-		r.pause(0, ttl/2)
-		at := r.crew.Note("SIGKILL the master %s", master.Addr())
-		master.Kill()
-		if err := errors.Join(replicas[0].CatchUp(), replicas[1].CatchUp()); err != nil {
-			return 0, err
-		}
-		promoted, _, err := r.rig.Master(names[0])
-		if err == nil {
-			r.crew.Note("%s is the master", promoted.Addr())
-		}
-		return at, err
+	if master, _, err = r.rig.Master(names[0]); err == nil {
+		r.crew.Note("%s is the master", master.Addr())
 	}
-
-	if r.replicas == 0 {
-		if err := cutOff(); err != nil {
-			return 0, err
-		}
-		return r.witnessed(false, kill)
-	}
-	return r.witnessed(true, func() (history.Time, error) {
-		if err := cutOff(); err != nil {
-			return 0, err
-		}
-		return kill()
-	})
-}
-
-// unreplicated matches a sign that the master has taken work on the first name
-// that no replica has: an acknowledged write, or with Replicas a call that fails.
-func (r *round) unreplicated(since history.Time) func(*history.Op) bool {
-	return func(op *history.Op) bool {
-		if op.In.Name != names[0] || op.Return == history.Never {
-			return false
-		}
-		if r.replicas == 0 {
-			return op.Call > since && op.Is(history.Put, history.OK)
-		}
-		return op.Out.Result == history.Unknown || op.Out.Result == history.Failed
-	}
+	return at, err
 }
 
 // migrate moves a name's slot one key at a time, so that for a while its keys

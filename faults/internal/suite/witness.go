@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/faults/internal/history"
+	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -46,15 +48,32 @@ func (w *witness) close() {
 	_ = w.rdb.Close()
 }
 
+// unacknowledged checks that, with no replica to answer, a renewal extends
+// nothing and a write reports an unknown outcome.
+func (w *witness) unacknowledged(ctx context.Context) error {
+	deadline := w.lease.Deadline()
+	if err := w.lease.Renew(ctx); !errors.Is(err, redislease.ErrUnavailable) || !w.lease.Deadline().Equal(deadline) {
+		return errors.Join(errors.New("a renewal that no replica has must be unavailable, and extend nothing"), err)
+	}
+	store, err := fencedstore.NewRedis(w.rdb, fencedstore.Options{Replicas: 1, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	if _, err = store.Put(ctx, fencedstore.Write{Name: w.lease.Name(), Token: w.lease.Token()}); !errors.Is(err, fencedstore.ErrUnknownOutcome) {
+		return errors.Join(errors.New("a write that no replica has must have an unknown outcome"), err)
+	}
+	return nil
+}
+
 // witnessed holds a lease through inject. If kept, the lease must then renew.
 // If not it must be lost, which shows that the fault did destroy data.
-func (r *round) witnessed(kept bool, inject func() (history.Time, error)) (history.Time, error) {
+func (r *round) witnessed(kept bool, inject func(*witness) (history.Time, error)) (history.Time, error) {
 	w, err := r.newWitness()
 	if err != nil {
 		return 0, err
 	}
 	defer w.close()
-	at, err := inject()
+	at, err := inject(w)
 	if err != nil {
 		return 0, err
 	}

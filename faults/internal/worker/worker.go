@@ -61,6 +61,7 @@ type Servers struct {
 	Cluster    bool
 	Protocol   int
 	Timeout    time.Duration // of reads and writes; 0 is go-redis's default
+	Buffer     int           // the size of each connection's buffers; 0 is go-redis's default
 	Postgres   string        // a DSN; without one, checkpoints go to Redis
 }
 
@@ -69,6 +70,7 @@ func (s Servers) Redis() redis.UniversalClient {
 	return redis.NewUniversalClient(&redis.UniversalOptions{
 		Addrs: s.Addrs, MasterName: s.MasterName, IsClusterMode: s.Cluster,
 		Protocol: s.Protocol, ReadTimeout: s.Timeout,
+		ReadBufferSize: s.Buffer, WriteBufferSize: s.Buffer, PipelineReadBufferSize: s.Buffer, PipelineWriteBufferSize: s.Buffer,
 	})
 }
 
