@@ -65,7 +65,7 @@ func schema() []key {
 		{name: "store.replicas", fallback: "0", set: to(count(0), func(s *Settings, v int) { s.Store.Replicas = v })},
 
 		{name: "log.level", fallback: "info", set: to(logLevel, func(s *Settings, v slog.Level) { s.logLevel = v })},
-		{name: "log.format", fallback: "text", set: to(oneOf("text", "json"), func(s *Settings, v string) { s.logJSON = v == "json" })},
+		{name: "log.format", fallback: "text", set: to(oneOf("text", "json"), func(s *Settings, v string) { s.LogJSON = v == "json" })},
 
 		// cmd/bench owns these defaults, and takes the values as its flags' text.
 		{name: "bench.scenario", list: true, set: check(lowerCaseList)},

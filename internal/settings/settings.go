@@ -56,11 +56,11 @@ type Flag struct {
 type Settings struct {
 	Lease    redislease.Options
 	Store    fencedstore.Options
+	LogJSON  bool
 	Warnings []string
 
 	redis    connection
 	logLevel slog.Level
-	logJSON  bool
 	all      []Setting
 }
 
@@ -143,7 +143,7 @@ func (s *Settings) Bench() []Setting {
 // NewLogger returns a logger that writes to w at the configured level and format.
 func (s *Settings) NewLogger(w io.Writer) *slog.Logger {
 	opts := &slog.HandlerOptions{Level: s.logLevel}
-	if s.logJSON {
+	if s.LogJSON {
 		return slog.New(slog.NewJSONHandler(w, opts))
 	}
 	return slog.New(slog.NewTextHandler(w, opts))

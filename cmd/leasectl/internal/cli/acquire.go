@@ -29,12 +29,17 @@ func (a *app) acquire(cmd *cobra.Command, c *connection, flags runFlags, name st
 		}
 	}()
 	var interrupted error
+	slow := time.After(time.Second)
 	for waiting := true; waiting; {
 		select {
 		case sig := <-signals:
 			if status, ending := supervise.Ending(sig); ending {
 				interrupted = &exitError{status: status}
 				cancel()
+			}
+		case <-slow:
+			if !a.json && isTerminal(a.stderr) {
+				fmt.Fprintf(a.stderr, "leasectl: waiting for %s\n", cell(name))
 			}
 		case <-done:
 			waiting = false
@@ -60,26 +65,19 @@ func (a *app) acquire(cmd *cobra.Command, c *connection, flags runFlags, name st
 	return nil, &exitError{statusUnavailable, err}
 }
 
-// waitInLine tries once before it waits, so that a wrong address is an error and
-// not an endless wait. Once in line, it waits through outages.
+// waitInLine, when it has no limit, first tries once, so that a wrong address is
+// an error and not an endless wait. Once in line, it waits through outages.
 func (a *app) waitInLine(ctx context.Context, c *connection, flags runFlags, limited bool, name string) (*redislease.Lease, error) {
-	start := time.Now()
-	opts := []redislease.Option{redislease.WithLabel(flags.label)}
+	label := redislease.WithLabel(flags.label)
+	if flags.wait > 0 {
+		return c.leases.Acquire(ctx, name, label, redislease.WithWaitLimit(flags.wait))
+	}
 	trying, cancel := a.bounded(ctx)
 	defer cancel()
-	lease, err := c.leases.TryAcquire(trying, name, opts...)
-	held := errors.Is(err, redislease.ErrHeld)
-	left := flags.wait - time.Since(start)
-	switch {
-	case limited && left > 0 && (held || errors.Is(err, redislease.ErrUnavailable)):
-		opts = append(opts, redislease.WithWaitLimit(left))
-	case limited, !held:
+	if lease, err := c.leases.TryAcquire(trying, name, label); limited || !errors.Is(err, redislease.ErrHeld) {
 		return lease, err
 	}
-	if !a.json && isTerminal(a.stderr) {
-		fmt.Fprintf(a.stderr, "leasectl: waiting for %s\n", cell(name))
-	}
-	return c.leases.Acquire(ctx, name, opts...)
+	return c.leases.Acquire(ctx, name, label)
 }
 
 // extend brings a handed-over lease, which starts with little time left, to its

@@ -31,14 +31,9 @@ func (a *app) load(cmd *cobra.Command) (*settings.Settings, error) {
 			return nil, usageError(fmt.Errorf("--%s is empty", name))
 		}
 	}
-	flags := []settings.Flag{
-		{Key: "redis.url", Name: "--redis", Value: a.redisURL},
-		{Key: "prefix", Name: "--prefix", Value: a.prefix},
-	}
-	if a.json {
-		flags = append(flags, settings.Flag{Key: "log.format", Name: "--json", Value: "json"})
-	}
-	s, err := settings.Load(a.configPath, flags...)
+	s, err := settings.Load(a.configPath,
+		settings.Flag{Key: "redis.url", Name: "--redis", Value: a.redisURL},
+		settings.Flag{Key: "prefix", Name: "--prefix", Value: a.prefix})
 	if err != nil {
 		return nil, usageError(err)
 	}
@@ -58,6 +53,7 @@ func (a *app) connect(cmd *cobra.Command, edits ...func(*redislease.Options)) (*
 		return nil, usageError(errors.New("no Redis address: pass --redis URL, set FENCEPOST_REDIS_URL, or put redis.url in the file that --config names"))
 	}
 	logging.Disable() // go-redis would print each failed dial, and we report the outcome
+	s.LogJSON = s.LogJSON || a.json
 	c := &connection{settings: s, logger: s.NewLogger(a.stderr)}
 	s.Lease.Logger, s.Store.Logger = c.logger, c.logger
 	for _, edit := range edits {

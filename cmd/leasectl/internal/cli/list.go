@@ -26,7 +26,8 @@ PREFIX is the literal start of a name, not a pattern.`,
 			keep := func(redislease.Status) bool { return true }
 			if cmd.Flags().Changed("expiring") {
 				keep = func(s redislease.Status) bool {
-					return s.State == redislease.Cooling || s.State == redislease.Held && s.Remaining <= expiring
+					// A lease that was just handed over is short of time by design.
+					return s.State == redislease.Cooling || s.State == redislease.Held && !s.Provisional && s.Remaining <= expiring
 				}
 			}
 			return a.list(cmd, append(args, "")[0], keep)
@@ -48,13 +49,13 @@ func (a *app) list(cmd *cobra.Command, namePrefix string, keep func(redislease.S
 
 	out := bufio.NewWriter(a.stdout)
 	header := statusHeader()
-	var firstFault error
+	var fault error
 	for status, err := range c.leases.List(cmd.Context(), namePrefix) {
 		switch {
-		case err != nil && firstFault == nil:
-			firstFault, err = fmt.Errorf("the list is incomplete: %w", err), nil
-		case err != nil, !keep(status):
-			err = nil
+		case err != nil:
+			a.warn(err.Error())
+			fault, err = errors.New("the list is incomplete"), nil
+		case !keep(status):
 		case a.json:
 			err = writeJSON(out, newJSONStatus(status))
 		default:
@@ -65,8 +66,8 @@ func (a *app) list(cmd *cobra.Command, namePrefix string, keep func(redislease.S
 			return err
 		}
 	}
-	if header != "" && firstFault == nil && !a.json {
+	if header != "" && fault == nil && !a.json {
 		fmt.Fprintf(a.stderr, "No leases found under the key prefix %s.\n", cell(c.settings.Lease.Prefix))
 	}
-	return errors.Join(firstFault, out.Flush())
+	return errors.Join(fault, out.Flush())
 }

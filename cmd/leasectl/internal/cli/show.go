@@ -28,7 +28,7 @@ func (a *app) show(ctx context.Context, c *connection, args []string) error {
 		return writeJSON(a.stdout, newJSONStatus(s))
 	}
 	table := newTable(a.stdout)
-	fmt.Fprintf(table, "Name:\t%s\nState:\t%s", cell(s.Name), stateWord(s.State))
+	fmt.Fprintf(table, "Name:\t%s\nState:\t%s", cell(s.Name), s.State)
 	if s.Revoked {
 		fmt.Fprint(table, ", revoked")
 	}

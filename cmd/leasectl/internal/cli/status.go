@@ -11,6 +11,7 @@ type jsonStatus struct {
 	jsonName
 	State           string `json:"state"`
 	Revoked         bool   `json:"revoked"`
+	Provisional     bool   `json:"provisional"`
 	Token           int64  `json:"token"`
 	Owner           string `json:"owner"`
 	Label           string `json:"label"`
@@ -21,21 +22,9 @@ type jsonStatus struct {
 
 func newJSONStatus(s redislease.Status) jsonStatus {
 	return jsonStatus{
-		jsonName: newJSONName(s.Name), State: stateWord(s.State), Revoked: s.Revoked, Token: s.Token, Owner: s.Owner, Label: s.Label,
+		jsonName: newJSONName(s.Name), State: s.State.String(), Revoked: s.Revoked, Provisional: s.Provisional,
+		Token: s.Token, Owner: s.Owner, Label: s.Label,
 		RemainingMS: s.Remaining.Milliseconds(), TakeoverDelayMS: s.TakeoverDelay.Milliseconds(), Waiters: s.Waiters,
-	}
-}
-
-func stateWord(state redislease.State) string {
-	switch state {
-	case redislease.Free:
-		return "free"
-	case redislease.Held:
-		return "held"
-	case redislease.Cooling:
-		return "cooling"
-	default:
-		return "unknown"
 	}
 }
 
@@ -48,7 +37,7 @@ func statusHeader() string {
 }
 
 func statusLine(s redislease.Status) string {
-	state, token, left := stateWord(s.State), "-", "-"
+	state, token, left := s.State.String(), "-", "-"
 	if s.State != redislease.Free {
 		token, left = strconv.FormatInt(s.Token, 10), rounded(s.Remaining)
 	}
@@ -64,6 +53,8 @@ func outlook(s redislease.Status) string {
 	switch {
 	case s.State == redislease.Held && s.Revoked:
 		return fmt.Sprintf("Revoked: the holder's next renewal fails. The name is free when it releases, or else in %s.", free)
+	case s.State == redislease.Held && s.Provisional:
+		return fmt.Sprintf("Just handed to a waiter. If that waiter has stopped, the name is free in %s.", free)
 	case s.State == redislease.Held:
 		return fmt.Sprintf("Held for as long as the holder renews. If it has stopped, the name is free in %s.", free)
 	case s.State == redislease.Cooling:

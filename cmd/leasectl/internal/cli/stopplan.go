@@ -31,8 +31,9 @@ func (p stopPlan) schedule(now, deadline time.Time, ended error) supervise.Sched
 	grace := p.grace
 	if ended != nil {
 		term = earlier(term, now)
+		// If the record vanished, or Redis's clock ran ahead of ours, the deadline means nothing.
 		var lost *redislease.LostError
-		if errors.As(ended, &lost) && lost.Reason == redislease.ReasonTaken {
+		if errors.As(ended, &lost) && (lost.Reason == redislease.ReasonTaken || lost.Reason == redislease.ReasonExpired && now.Before(deadline)) {
 			grace = min(grace, takenGrace)
 		}
 	}

@@ -38,16 +38,10 @@ func (a *app) watch(cmd *cobra.Command, args []string) error {
 	defer stop()
 
 	header := fmt.Sprintf("%-12s  %s", "TIME", statusHeader())
-	var outage error
 	for status, err := range c.leases.Watch(ctx, args[0]) {
 		switch {
-		case ctx.Err() != nil:
-			return nil //nolint:nilerr // Ctrl-C is how a watch ends
 		case errors.Is(err, redislease.ErrUnavailable):
-			if outage == nil {
-				a.warn(err.Error())
-			}
-			outage = err
+			a.warn(err.Error())
 			continue
 		case err != nil:
 			return err
@@ -62,10 +56,7 @@ func (a *app) watch(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		header, outage = "", nil
-	}
-	if ctx.Err() == nil {
-		return outage
+		header = ""
 	}
 	return nil
 }

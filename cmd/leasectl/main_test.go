@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/fencepost/fencepost/cmd/leasectl/internal/supervise"
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+)
+
+// TestMain puts this binary on PATH as leasectl.
+func TestMain(m *testing.M) {
+	supervise.RunIfHelper()
+	testscript.Main(suite{m}, map[string]func(){"leasectl": main})
+}
+
+var quiet = slog.New(slog.DiscardHandler)
+
+type suite struct{ m *testing.M }
+
+func (s suite) Run() int {
+	logging.Disable()
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "FENCEPOST_") && !strings.HasPrefix(name, "FENCEPOST_TEST_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+	// Under -race, every leasectl would otherwise idle for a second as it exits.
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+	if _, err := servers.Binary(); err != nil {
+		fmt.Println("skipping the tests that need redis-server:", err)
+	}
+	code := s.m.Run()
+	if code != 0 {
+		return code
+	}
+	if err := servertest.Leaks(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
