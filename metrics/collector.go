@@ -1,9 +1,9 @@
 package metrics
 
 import (
+	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -117,7 +117,10 @@ func (c *Collector) OnStoreEvent(e fencedstore.Event) {
 	case fencedstore.Fenced, fencedstore.Conflict, fencedstore.KeyReused, fencedstore.TooLarge:
 		c.refusals.WithLabelValues(e.Kind.String()).Inc()
 	case fencedstore.Failed, fencedstore.UnknownOutcome:
-		c.failures.WithLabelValues(e.Kind.String()).Inc()
+		// A call that its caller cancelled in time says nothing about the store.
+		if e.Kind == fencedstore.UnknownOutcome || !errors.Is(e.Err, context.Canceled) {
+			c.failures.WithLabelValues(e.Kind.String()).Inc()
+		}
 	case fencedstore.Opened, fencedstore.Deleted:
 	}
 }
@@ -146,15 +149,10 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// histogram serves both classic buckets and, to a Prometheus that asks for
-// them, native ones, which suit any TTL.
+// histogram has classic buckets only. Given native ones too, a Prometheus that
+// takes those drops the _bucket and _count series that the rules are built on.
 func (c *Collector) histogram(name, help string, buckets []float64) prometheus.Histogram {
-	h := prometheus.NewHistogram(prometheus.HistogramOpts{
-		Namespace: namespace, Name: name, Help: help, Buckets: buckets,
-		NativeHistogramBucketFactor:     1.1,
-		NativeHistogramMaxBucketNumber:  160,
-		NativeHistogramMinResetDuration: time.Hour,
-	})
+	h := prometheus.NewHistogram(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets})
 	c.parts = append(c.parts, h)
 	return h
 }

@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -75,6 +76,13 @@ func TestEachEventMovesItsOwnSeriesAndNoOther(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCancelledCallIsAnErrorOnlyIfItsOutcomeIsUnknown(t *testing.T) {
+	expectOnly(t, series{`store_errors_total{reason="unknown_outcome"}`: 1}, func(c *metrics.Collector) {
+		c.OnStoreEvent(fencedstore.Event{Kind: fencedstore.Failed, Err: context.Canceled})
+		c.OnStoreEvent(fencedstore.Event{Kind: fencedstore.UnknownOutcome, Err: context.Canceled})
+	})
 }
 
 // expectOnly checks what act changes in a new collector, buckets aside. It must

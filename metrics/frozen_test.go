@@ -17,8 +17,7 @@ import (
 
 func TestObserverReportsAFrozenHolderBeforeItsLeaseExpires(t *testing.T) {
 	t.Parallel()
-	servertest.Each(t, func(t *testing.T, s *servers.Server) {
-		t.Parallel()
+	eachAtOnce(t, func(t *testing.T, s *servers.Server) {
 		rdb := servertest.Client(t, s)
 		var log logBuffer
 		o := observe(t, rdb, metrics.ObserverOptions{Logger: log.logger(), WarnBefore: holderTTL / 2, MinInterval: 50 * time.Millisecond})

@@ -8,12 +8,14 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/servers"
 	"github.com/fencepost/fencepost/internal/servers/servertest"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -29,6 +31,15 @@ func TestMain(m *testing.M) {
 		return
 	}
 	servertest.Main(m)
+}
+
+// eachAtOnce is servertest.Each for tests that mostly wait, which t.Parallel
+// would run only as many at a time as there are cores.
+func eachAtOnce(t *testing.T, test func(*testing.T, *servers.Server)) {
+	var wg sync.WaitGroup
+	wg.Go(func() { t.Run("miniredis", func(t *testing.T) { test(t, servertest.Mini(t)) }) })
+	wg.Go(func() { t.Run("redis", func(t *testing.T) { test(t, servertest.Real(t)) }) })
+	wg.Wait()
 }
 
 // scrape returns what Prometheus would read from c, by `name{label="value"}`.

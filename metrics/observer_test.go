@@ -202,8 +202,6 @@ func TestObserverCoversEveryLeaseOverScrapesAtABoundedCost(t *testing.T) {
 	if err := rdb.MSet(t.Context(), pairs).Err(); err != nil {
 		t.Fatal(err)
 	}
-	// While Redis grows its table, SCAN may repeat keys. Each read helps it along.
-	rdb.MGet(t.Context(), pairs...)
 
 	o := observe(t, servertest.Client(t, s, servertest.Via(link)), metrics.ObserverOptions{Budget: budget})
 	const pass = (leases+others)/budget + 2

@@ -14,8 +14,7 @@ import (
 
 func TestSlowRedisShowsLatencyThenAlertThenRecoveryThenLoss(t *testing.T) {
 	t.Parallel()
-	servertest.Each(t, func(t *testing.T, s *servers.Server) {
-		t.Parallel()
+	eachAtOnce(t, func(t *testing.T, s *servers.Server) {
 		// Three seconds without a renewal raise the alert, and five more are left to act on it.
 		const ttl, warnBefore = 8 * time.Second, 5 * time.Second
 		const expired = `lease_losses_total{reason="expired"}`

@@ -24,14 +24,19 @@ func campaign(ctx context.Context, leases *redislease.Client, name, address stri
 	}
 }
 
-// follow calls changed with the leader's address, now and whenever it changes,
-// until ctx ends. The address is empty while no leader is known.
-func follow(ctx context.Context, leases *redislease.Client, name string, changed func(address string)) {
+// follow calls changed with the leader's address, now and whenever it changes.
+// The address is empty while no leader is known, as in an outage. It returns
+// when ctx ends, or with an error that waiting cannot cure.
+func follow(ctx context.Context, leases *redislease.Client, name string, changed func(address string)) error {
 	for status, err := range leases.Watch(ctx, name) {
 		if err == nil && status.State == redislease.Held && !status.Revoked {
 			changed(status.Label)
-		} else if ctx.Err() == nil {
+		} else {
 			changed("")
 		}
+		if err != nil && !errors.Is(err, redislease.ErrUnavailable) {
+			return err
+		}
 	}
+	return ctx.Err()
 }

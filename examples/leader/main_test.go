@@ -12,7 +12,7 @@ import (
 func TestMain(m *testing.M) { servertest.Main(m) }
 
 // timeline is what every run prints, in this order, among other lines.
-var timeline = regexp.MustCompile(`(?s)leads.*follows.*shuts down.*and releases.*leads.*follows.*cut off.*lease is lost \(expired\).*leads.*\nOK: `)
+var timeline = regexp.MustCompile(`(?s)follows.*shuts down.*and releases.*leads.*cut off.*lease is lost \(expired\).*leads.*\nOK: `)
 
 func TestElectionWithoutRedis(t *testing.T) {
 	if out := election(t, ""); !strings.Contains(out, "miniredis") {

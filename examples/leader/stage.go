@@ -52,20 +52,22 @@ func (s *stage) enter(ctx context.Context, address string, rdb redis.UniversalCl
 	c := &candidate{address: address, rdb: rdb, stop: stop}
 	s.update(func() { s.sees[c] = "" })
 
-	s.wg.Go(func() {
-		defer leases.Close()
-		var follower sync.WaitGroup
-		follower.Go(func() { follow(ctx, leases, s.name, func(leader string) { s.see(c, leader) }) })
-		err := campaign(ctx, leases, s.name, address, func(ctx context.Context, lease *redislease.Lease) error {
-			s.lead(ctx, c, lease)
-			return nil
-		})
+	left := func(err error) {
 		s.update(func() {
-			// A candidate that was cut off is expected to fail.
+			// A candidate that was dismissed is expected to fail.
 			if _, running := s.sees[c]; running && ctx.Err() == nil {
 				s.faults = append(s.faults, fmt.Errorf("%s left the election: %w", address, err))
 			}
 		})
+	}
+	s.wg.Go(func() {
+		defer leases.Close()
+		var follower sync.WaitGroup
+		follower.Go(func() { left(follow(ctx, leases, s.name, func(leader string) { s.see(c, leader) })) })
+		left(campaign(ctx, leases, s.name, address, func(ctx context.Context, lease *redislease.Lease) error {
+			s.lead(ctx, c, lease)
+			return nil
+		}))
 		stop()
 		follower.Wait()
 	})
