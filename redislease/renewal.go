@@ -20,8 +20,9 @@ func (l *Lease) Renew(ctx context.Context) error {
 	began := time.Now()
 	for failures := 1; ; failures++ {
 		done := make(chan error, 1)
+		wanted := ctx.Err() == nil // outside mu, which the lease's own context takes
 		l.mu.Lock()
-		if now := time.Now(); l.live(now) && ctx.Err() == nil {
+		if now := time.Now(); l.live(now) && wanted {
 			l.sendRenewal(now, done)
 		}
 		l.mu.Unlock()

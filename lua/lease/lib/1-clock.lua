@@ -11,12 +11,13 @@ local now = math.floor(nowMicros / 1000) -- all other times are in milliseconds
 
 -- text spells out an integer, where `..` would keep only 14 digits. A batch
 -- repeats the same few numbers, and formatting costs as much as a command.
+-- The keys are negated because miniredis's Lua makes an array of positive ones.
 local texts = { [0] = '0' }
 local function text(n)
-  local s = texts[n]
+  local s = texts[-n]
   if not s then
     s = string.format('%.0f', n)
-    texts[n] = s
+    texts[-n] = s
   end
   return s
 end

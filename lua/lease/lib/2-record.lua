@@ -43,8 +43,8 @@ local function load(key)
   local phase, kept, extras, takeover, token, deadline, delay, id =
     match(state, '^1([hprf])(.)(.)(.) (%d+) (%d+) (%d+) (.*)$')
   if not phase then
-    local version = tonumber(match(state, '^%d+'))
-    error(version and version > 1
+    local version = tonumber(match(state, '^%d+') or 0)
+    error(version > 1
       and 'the lease record has format ' .. version .. ', and this release reads format 1: upgrade fencepost'
       or 'the key holds something other than a lease record', 0)
   end
