@@ -1,0 +1,289 @@
+package redislease
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/batch"
+)
+
+// The deadline logic, on a fake clock and with no Redis.
+
+const safeTTL = 30*time.Second - 302*time.Millisecond
+
+// bench is a client whose renewals are answered by the test.
+type bench struct {
+	*testing.T
+	c       *Client
+	latency atomic.Int64
+	failing atomic.Bool
+	flights sync.WaitGroup
+
+	mu    sync.Mutex
+	kinds []EventKind
+}
+
+func onFakeClock(t *testing.T, opts Options, test func(*bench)) {
+	rdb := redis.NewClient(&redis.Options{}) // never used
+	defer rdb.Close()
+	synctest.Test(t, func(t *testing.T) {
+		b := &bench{T: t}
+		if opts.OnEvent == nil {
+			opts.OnEvent = func(e Event) {
+				b.mu.Lock()
+				defer b.mu.Unlock()
+				b.kinds = append(b.kinds, e.Kind)
+			}
+		}
+		if opts.Logger == nil {
+			opts.Logger = slog.New(slog.DiscardHandler)
+		}
+		var err error
+		if b.c, err = New(rdb, opts); err != nil {
+			t.Fatal(err)
+		}
+		b.c.renew = b.answer
+		test(b)
+		_ = b.c.Close()
+		b.flights.Wait()
+	})
+}
+
+func (b *bench) answer(op *batch.Op) {
+	op.Withdraw() // marks it as sent
+	result, latency := batch.Result{Reply: "renewed"}, time.Duration(b.latency.Load())
+	if b.failing.Load() {
+		result = batch.Result{Err: io.EOF}
+	}
+	b.flights.Go(func() {
+		time.Sleep(latency)
+		op.Done(result)
+	})
+}
+
+func (b *bench) grant(provisional bool, opts ...Option) *Lease {
+	w := &waiter{c: b.c, request: request{name: "n"}}
+	var err error
+	if w.terms, err = w.apply(b.c, opts); err != nil {
+		b.Fatal(err)
+	}
+	lease, err := w.accept(b.Context(), grant{token: 1}, time.Now(), time.Now(), provisional)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return lease
+}
+
+func (b *bench) pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// saw checks the events since it was last called, with repeats folded.
+func (b *bench) saw(want ...EventKind) {
+	b.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if got := slices.Compact(b.kinds); !slices.Equal(got, want) {
+		b.Fatalf("events %v, want %v", got, want)
+	}
+	b.kinds = nil
+}
+
+// endsIn checks, without calling Err, that the lease's timer ends it at exactly d from now.
+func (b *bench) endsIn(lease *Lease, d time.Duration, reason LossReason) {
+	b.Helper()
+	began := time.Now()
+	select {
+	case <-lease.Context().Done():
+	case <-time.After(time.Hour):
+	}
+	if got := time.Since(began); got != d || lossReason(context.Cause(lease.Context())) != reason {
+		b.Fatalf("ended after %v with %v, want %v and %v", got, lease.Err(), d, reason)
+	}
+	synctest.Wait()
+}
+
+func TestL3DeadlineIsTheLastSuccessfulSendPlusTTLLessMargin(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		b.latency.Store(int64(time.Second))
+		lease := b.grant(false)
+		b.pass(11 * time.Second) // sent at 10 s
+		b.latency.Store(int64(time.Minute))
+		b.endsIn(lease, safeTTL-time.Second, ReasonExpired)
+		b.pass(2 * time.Minute) // the late replies say "renewed"
+		b.saw(Granted, Renewed, Expiring, Lost)
+	})
+}
+
+func TestL3ErrIsRightBeforeAnyTimerFires(t *testing.T) {
+	for name, ask := range map[string]func(*Lease) error{
+		"Err":         (*Lease).Err,
+		"Context.Err": func(l *Lease) error { return l.Context().Err() },
+		"late reply":  func(l *Lease) error { return l.renewed(nil, time.Now(), batch.Result{Reply: "renewed"}) },
+	} {
+		onFakeClock(t, Options{}, func(b *bench) {
+			lease := b.grant(false)
+			lease.timer.Stop() // as in a process that has just woken
+			b.pass(safeTTL)
+			if ask(lease) == nil || lease.ctx.Context.Err() == nil {
+				b.Errorf("%s missed the deadline", name)
+			}
+		})
+	}
+}
+
+func TestL3OlderReplyNeverMovesTheDeadlineBack(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		lease, early := b.grant(false), time.Now()
+		b.pass(10 * time.Second)
+		want := lease.Deadline()
+		_ = lease.renewed(nil, early, batch.Result{Reply: "renewed"})
+		_ = lease.renewed(nil, time.Now().Add(time.Second), batch.Result{Reply: "renewed", Unconfirmed: io.EOF})
+		if !lease.Deadline().Equal(want) {
+			b.Fatalf("the deadline moved by %v", lease.Deadline().Sub(want))
+		}
+	})
+}
+
+func TestAlertComesWhileHeldAndClearsOnRecovery(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		lease := b.grant(false)
+		b.failing.Store(true)
+		b.pass(safeTTL - 10*time.Second - 1)
+		b.saw(Granted, RenewFailed)
+		if len(lease.Expiring()) != 0 {
+			b.Fatal("an early alert")
+		}
+		b.pass(1)
+		b.saw(Expiring)
+		if len(lease.Expiring()) != 1 || lease.Err() != nil {
+			b.Fatalf("no alert, or error %v", lease.Err())
+		}
+		b.pass(10*time.Second - 50*time.Millisecond) // the longest outage that is survived
+		b.failing.Store(false)
+		b.pass(time.Second)
+		b.saw(RenewFailed, Renewed, Recovered)
+		if len(lease.Expiring()) != 0 {
+			b.Fatal("the alert stayed")
+		}
+		b.failing.Store(true)
+		b.endsIn(lease, time.Until(lease.Deadline()), ReasonExpired)
+		if !errors.Is(lease.Err(), io.EOF) {
+			b.Fatalf("%v does not say what failed", lease.Err())
+		}
+	})
+}
+
+func TestSlowRenewalWarnsThoughItSucceeds(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		b.latency.Store(int64(6 * time.Second))
+		b.grant(false)
+		b.pass(16 * time.Second)
+		b.saw(Granted, Renewed, RenewSlow)
+	})
+}
+
+func TestHandedOverLeaseAlertsOnlyIfItsExtensionFails(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		b.grant(true)
+		b.pass(99 * time.Millisecond)
+		b.saw(Granted)
+		b.pass(5 * time.Second)
+		b.saw(Renewed)
+	})
+	onFakeClock(t, Options{}, func(b *bench) {
+		b.latency.Store(int64(time.Minute))
+		b.endsIn(b.grant(true), 3*time.Second-32*time.Millisecond, ReasonExpired)
+		b.saw(Granted, Expiring, Lost)
+	})
+}
+
+func TestStallLimit(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		lease := b.grant(false, WithStallLimit(time.Minute))
+		for range 5 {
+			b.pass(59 * time.Second)
+			lease.Progress()
+		}
+		b.endsIn(lease, time.Minute, ReasonStalled)
+	})
+}
+
+func TestManualRenewal(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		lease := b.grant(false, WithManualRenewal())
+		b.pass(15 * time.Second)
+		if err := lease.Renew(b.Context()); err != nil {
+			b.Fatal(err)
+		}
+		b.endsIn(lease, safeTTL, ReasonExpired)
+		b.saw(Granted, Renewed, Expiring, Lost)
+	})
+}
+
+func TestTermsScaleWithTheTTL(t *testing.T) {
+	const s = time.Second
+	for _, test := range []struct {
+		opts Options
+		ttl  time.Duration
+		want [4]time.Duration // renew every, warn before, delay, place period
+	}{
+		{Options{}, 30 * s, [...]time.Duration{10 * s, 10 * s, 10 * s, 3 * s}},
+		{Options{}, 300 * s, [...]time.Duration{100 * s, 100 * s, 30 * s, 3 * s}},
+		{Options{RenewEvery: 20 * s, TakeoverDelay: NoDelay}, 60 * s, [...]time.Duration{40 * s, 10 * s, 0, 3 * s}},
+		{Options{TTL: 4 * s, RenewEvery: 2 * s, WarnBefore: 2 * s, TakeoverDelay: 7 * s}, 2 * s, [...]time.Duration{s, s, 7 * s, 2 * s}},
+	} {
+		terms := newTerms(test.opts.withDefaults(), test.ttl, 0)
+		if got := [...]time.Duration{terms.renewEvery, terms.warnBefore, terms.delay, terms.period}; got != test.want {
+			t.Errorf("%+v with TTL %v: got %v, want %v", test.opts, test.ttl, got, test.want)
+		}
+	}
+}
+
+func TestSlowOrPanickingCallbackDelaysNoRenewal(t *testing.T) {
+	for _, onEvent := range []func(Event){
+		func(Event) { panic("boom") },
+		func(e Event) {
+			if e.Kind == Granted {
+				time.Sleep(10 * time.Minute)
+			}
+		},
+	} {
+		onFakeClock(t, Options{OnEvent: onEvent}, func(b *bench) {
+			lease := b.grant(false)
+			if b.pass(time.Hour); lease.Err() != nil {
+				b.Fatal(lease.Err())
+			}
+		})
+	}
+}
+
+func TestLogIsQuietInHealthAndShortInAnOutage(t *testing.T) {
+	var out bytes.Buffer
+	onFakeClock(t, Options{Logger: slog.New(slog.NewTextHandler(&out, nil))}, func(b *bench) {
+		for range 300 {
+			b.grant(false)
+		}
+		if b.pass(time.Minute); out.Len() > 0 {
+			b.Fatalf("logged in health: %s", &out)
+		}
+		b.failing.Store(true)
+		b.pass(time.Minute)
+		if log := out.String(); strings.Count(log, "\n") > 40 || !strings.Contains(log, `level=ERROR msg="lease lost" more_like_this=295`) {
+			b.Fatalf("logged in the outage:\n%s", log)
+		}
+	})
+}
