@@ -172,6 +172,14 @@ func (c *Crew) read() error {
 	return nil
 }
 
+// Calls counts the calls read so far.
+func (c *Crew) Calls() (n int) {
+	for _, l := range c.logs {
+		n += len(l.Ops)
+	}
+	return n
+}
+
 // Since yields the calls, among those read so far, that had not returned at t.
 // Each process's calls come in order.
 func (c *Crew) Since(t history.Time) iter.Seq[*history.Op] {

@@ -64,9 +64,11 @@ var catalog = []fault{
 	{name: "sentinel-acked", what: "Sentinel master killed, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: killMaster},
 	{name: "sentinel-lagging", what: "Sentinel failover to a lagging replica", promises: amnesia, layout: sentinel, once: true, inject: lagAndKill},
 	{name: "sentinel-lagging-acked", what: "Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
+	{name: "sentinel-frozen-acked", what: "Sentinel master frozen, replaced and woken, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: freezeMaster},
 	{name: "cluster-acked", what: "Cluster master killed, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: killMaster},
 	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: amnesia, layout: cluster, once: true, inject: lagAndKill},
 	{name: "cluster-lagging-acked", what: "Cluster failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
+	{name: "cluster-frozen-acked", what: "Cluster master frozen, replaced and woken, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: freezeMaster},
 	{name: "migrate", what: "Slot migration under load", promises: check.All, layout: cluster, inject: migrate},
 
 	{name: "pg-stop-holder", what: "Checkpoints in PostgreSQL: SIGSTOP of a holder", promises: check.All, layout: postgres, inject: stopHolder},

@@ -70,18 +70,18 @@ func (f *fleetRun) work(set *fleet.Fleet) (err error) {
 			return err
 		}
 	}
-	var stats fleet.Stats
-	next := time.Now()
+	stats := fleet.Stats{Waiting: threadCount}
+	// Strikes are paced by progress, so a slow machine gets as many and no more.
+	next := 0
 	waitErr := f.crew.AwaitFor(f.ctx, fleetLimit, "the threads to finish", func() bool {
-		if err = f.thaw(time.Now()); err != nil || time.Now().Before(next) {
-			return err != nil
+		if err = f.thaw(time.Now()); err == nil && f.crew.Calls() >= next {
+			next = f.crew.Calls() + 100 + f.rand.IntN(600)
+			err = f.strike()
 		}
-		next = time.Now().Add(f.between(ttl/2, 2*ttl))
-		if stats, err = set.Stats(f.ctx); err != nil || stats.Waiting+stats.Running == 0 {
-			return true
+		if now, err := set.Stats(f.ctx); err == nil {
+			stats = now
 		}
-		err = f.strike()
-		return err != nil
+		return err != nil || stats.Waiting+stats.Running == 0
 	})
 	if err := errors.Join(waitErr, err, f.thaw(time.Now().Add(time.Hour))); err != nil {
 		return fmt.Errorf("with %+v: %w", stats, err)

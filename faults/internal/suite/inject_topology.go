@@ -45,6 +45,29 @@ func lagAndKillUnacknowledged(r *round) (history.Time, error) {
 	})
 }
 
+// freezeMaster wakes a master that has been replaced. For a moment it runs the
+// requests that it had been sent, but no replica is left to acknowledge them.
+func freezeMaster(r *round) (history.Time, error) {
+	return r.witnessed(true, func(*witness) (history.Time, error) {
+		old, replicas, err := r.rig.Master(names[0])
+		if err != nil {
+			return 0, err
+		}
+		r.crew.Note("SIGSTOP the master %s", old.Addr())
+		if err := old.Freeze(); err != nil {
+			return 0, err
+		}
+		master, _, err := r.rig.Master(names[0])
+		if err != nil {
+			return 0, err
+		}
+		if err := replicas.Without(master).AwaitInStep(master); err != nil {
+			return 0, err
+		}
+		return r.crew.Note("SIGCONT %s, now that %s is the master", old.Addr(), master.Addr()), old.Thaw()
+	})
+}
+
 // cutOffReplicas isolates the first name's master, in the middle of a holder's work.
 func (r *round) cutOffReplicas() error {
 	master, replicas, err := r.rig.Master(names[0])

@@ -133,7 +133,7 @@ func (l *line) join(n int) (err error) {
 	waitErr := l.crew.Await(l.ctx, "the waiters to join the line", func() bool {
 		var status redislease.Status
 		status, err = l.leases.Inspect(l.ctx, lineName)
-		return err != nil || status.Waiters == len(l.crew.Live)
+		return err == nil && status.Waiters == len(l.crew.Live)
 	})
 	return errors.Join(waitErr, err)
 }
@@ -147,7 +147,7 @@ func (l *line) awaitSubscribers(n int) (err error) {
 	waitErr := l.crew.Await(l.ctx, fmt.Sprint(n, " subscriptions"), func() bool {
 		var channels []string
 		channels, err = l.master.Do("PUBSUB", "CHANNELS", keys.Channel(keys.DefaultPrefix, "*")).StringSlice()
-		return err != nil || len(channels) == n
+		return err == nil && len(channels) == n
 	})
 	return errors.Join(waitErr, err)
 }

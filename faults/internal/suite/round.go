@@ -109,7 +109,7 @@ func (r *round) closeRelays() {
 }
 
 func (r *round) strike() error {
-	r.pause(0, ttl/2)
+	r.pause(0, ttl)
 	from, err := r.inject(r)
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func (o Options) Validate() error {
 func (o Options) table(pass int) (parts []part) {
 	strikes := 2
 	if o.Long {
-		strikes = 4
+		strikes = 6
 	}
 	for _, f := range catalog {
 		parts = append(parts, part{f.name, pass, func(t *trial) error { return f.play(t, strikes, "") }})
