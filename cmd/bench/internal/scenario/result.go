@@ -1,0 +1,156 @@
+package scenario
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	hdrhistogram "github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// A Result is what one scenario measured and found. docs/performance.md
+// describes its JSON form, whose fields are only ever added to.
+type Result struct {
+	Scenario     string  `json:"scenario"`
+	Workers      int     `json:"workers"`
+	Clients      int     `json:"clients"`
+	Names        int     `json:"names"`
+	HoldMS       float64 `json:"hold_ms,omitempty"`
+	PayloadBytes int     `json:"payload_bytes,omitempty"`
+	Unfenced     bool    `json:"unfenced,omitempty"`
+	Seconds      float64 `json:"seconds"`
+
+	Grants       int64    `json:"grants"`
+	GrantsPerSec float64  `json:"grants_per_sec"`
+	Wait         *Latency `json:"wait_ms,omitempty"`
+	Unfinished   int64    `json:"unfinished_waits"`
+	Fairness     float64  `json:"fairness,omitempty"`
+
+	Saves       int64    `json:"saves"`
+	SavesPerSec float64  `json:"saves_per_sec"`
+	Save        *Latency `json:"save_ms,omitempty"`
+
+	// Renewing covers the renew scenario's quiet half, and DuringSaves its other half.
+	*Renewing
+	DuringSaves *Renewing `json:"during_saves,omitempty"`
+
+	Errors     int64  `json:"errors"`
+	FirstError string `json:"first_error,omitempty"`
+
+	Findings
+
+	GrantsByWorker []int64  `json:"-"`
+	Timeline       []Moment `json:"-"`
+}
+
+// Renewing describes the renewals in one stretch of time.
+type Renewing struct {
+	Renewals int64    `json:"renewals"`
+	Renew    *Latency `json:"renew_ms,omitempty"`
+	// LeastLeftMS is the least time that any lease had left when its renewal came back.
+	LeastLeftMS float64 `json:"least_left_ms"`
+	TTLMS       float64 `json:"ttl_ms"`
+}
+
+// Findings are the outcome of the checks.
+type Findings struct {
+	StaleTried     int64 `json:"stale_writes_tried"`
+	StaleAccepted  int64 `json:"stale_writes_accepted"`
+	Overlaps       int64 `json:"overlapping_holders"`
+	TokensNotGrown int64 `json:"tokens_not_grown"`
+	LostIncrements int64 `json:"lost_increments"`
+	// Violations is the sum of all the above but StaleTried.
+	Violations int64 `json:"violations"`
+}
+
+// Latency summarises a histogram, in milliseconds.
+type Latency struct {
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p999"`
+	Max  float64 `json:"max"`
+	// Curve has a point for each of CurveSteps steps from p0 to p99.99.
+	Curve []float64 `json:"-"`
+}
+
+// CurveSteps is how many steps of a Latency's Curve make one nine: with 10, the
+// points 10, 20 and 30 are p90, p99 and p99.9.
+const CurveSteps = 10
+
+// A Moment is one event in the life of a name that zombies held.
+type Moment struct {
+	At    time.Duration
+	Kind  MomentKind
+	Token int64
+	// Detail is the store's answer to a stale write.
+	Detail string
+}
+
+// MomentKind says what happened at a Moment.
+type MomentKind int
+
+// The kinds of Moment.
+const (
+	Granted MomentKind = iota
+	Saved
+	CutOff
+	Ended
+	StaleRefused
+	StaleAccepted
+)
+
+// histogram records durations from many goroutines, in microseconds.
+type histogram struct {
+	mu     sync.Mutex
+	values *hdrhistogram.Histogram
+}
+
+const longestRecorded = 24 * time.Hour
+
+func (h *histogram) record(d time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.values == nil {
+		h.values = hdrhistogram.New(1, longestRecorded.Microseconds(), 3)
+	}
+	// Only a value out of range is refused.
+	_ = h.values.RecordValue(min(max(d, 0), longestRecorded).Microseconds())
+}
+
+// latency returns nil if nothing was recorded.
+func (h *histogram) latency() *Latency {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.values == nil {
+		return nil
+	}
+	at := func(percent float64) float64 {
+		return float64(max(h.values.ValueAtPercentile(percent), h.values.Min())) / 1000
+	}
+	l := &Latency{P50: at(50), P90: at(90), P99: at(99), P999: at(99.9), Max: at(100)}
+	for step := range 4*CurveSteps + 1 {
+		l.Curve = append(l.Curve, at(100-100*math.Pow(10, -float64(step)/CurveSteps)))
+	}
+	return l
+}
+
+// jain returns Jain's fairness index: 1 if all counts are equal, and 1/n if one has all.
+func jain(counts []int64) float64 {
+	var sum, squares float64
+	for _, n := range counts {
+		sum += float64(n)
+		squares += float64(n) * float64(n)
+	}
+	if sum == 0 {
+		return 0
+	}
+	return sum * sum / (float64(len(counts)) * squares)
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func rounded(v float64, places int) float64 {
+	scale := math.Pow10(places)
+	return math.Round(v*scale) / scale
+}
