@@ -22,76 +22,100 @@ func viaPutTx(t *testing.T, f *fixture, tx *sql.Tx, token int64) error {
 	return err
 }
 
-func atEachLevel(t *testing.T, test func(t *testing.T, f *fixture, level sql.IsolationLevel, pass gate)) {
-	on(t, served, func(t *testing.T, e *engine) {
-		f := e.fixture(t, fencedstore.Options{}).withAccount(t)
+// A trial is one way through the fence at one level.
+type trial struct {
+	*fixture
+	level sql.IsolationLevel
+	pass  gate
+	// restarts says that the database fails a transaction which locks a row that
+	// has changed since its snapshot, rather than look at the new row.
+	restarts bool
+}
+
+func atEachLevel(t *testing.T, test func(*testing.T, trial)) {
+	run := func(t *testing.T, f *fixture, snapshots bool) {
+		f.withAccount(t)
 		for _, level := range []sql.IsolationLevel{sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable} {
 			for name, pass := range map[string]gate{"Guard": viaGuard, "PutTx": viaPutTx} {
 				t.Run(level.String()+"/"+name, func(t *testing.T) {
 					f.exec(t, f.db, "DELETE FROM @_checkpoints")
 					f.exec(t, f.db, "UPDATE @_account SET balance = 0")
-					test(t, f, level, pass)
+					test(t, trial{f, level, pass, snapshots && level >= sql.LevelRepeatableRead})
 				})
 			}
+		}
+	}
+	on(t, served, func(t *testing.T, e *engine) {
+		f := e.fixture(t, fencedstore.Options{})
+		if e == postgres {
+			run(t, f, true)
+			return
+		}
+		// Newer MariaDB has this setting, and the newest has it on.
+		if f.db.QueryRow("SELECT @@innodb_snapshot_isolation").Scan(new(string)) != nil {
+			run(t, f, false)
+			return
+		}
+		for setting, snapshots := range map[string]bool{"innodb_snapshot_isolation=0": false, "innodb_snapshot_isolation=1": true} {
+			t.Run(setting, func(t *testing.T) { run(t, e.fixture(t, fencedstore.Options{}, setting), snapshots) })
 		}
 	})
 }
 
-// mustRestart reports whether the database fails a transaction that writes a
-// row which has changed since its snapshot, rather than look at the new row.
-func mustRestart(t *testing.T, f *fixture, level sql.IsolationLevel) bool {
-	if level < sql.LevelRepeatableRead {
-		return false
+// restarted returns tx and err, or, where the level fails a transaction whose
+// snapshot is out of date, a second transaction and its error.
+func (c trial) restarted(t *testing.T, tx *sql.Tx, err error, token int64) (*sql.Tx, error) {
+	t.Helper()
+	// PostgreSQL always does. MariaDB takes its snapshot later, so it may not.
+	if !c.restarts || c.engine == mariadb && !errors.Is(err, fencedstore.ErrUnavailable) {
+		return tx, err
 	}
-	const snapshots = "SELECT count(*) FROM information_schema.session_variables WHERE variable_name = 'innodb_snapshot_isolation' AND variable_value = 'ON'"
-	return f.engine == postgres || level == sql.LevelRepeatableRead && f.number(t, f.db, snapshots) > 0
+	is(t, err, fencedstore.ErrUnavailable)
+	ok(t, tx.Rollback())
+	tx = c.begin(t, c.level)
+	return tx, c.pass(t, c.fixture, tx, token)
 }
 
 func TestOldSnapshotDoesNotHideANewFence(t *testing.T) {
-	atEachLevel(t, func(t *testing.T, f *fixture, level sql.IsolationLevel, pass gate) {
+	atEachLevel(t, func(t *testing.T, c trial) {
 		for _, rowExists := range []bool{false, true} {
-			f.exec(t, f.db, "DELETE FROM @_checkpoints")
+			c.exec(t, c.db, "DELETE FROM @_checkpoints")
 			if rowExists {
-				f.put(t, "n", 1, "x")
+				c.put(t, "n", 1, "x")
 			}
-			tx := f.begin(t, level)
-			f.number(t, tx, readBalance) // takes the snapshot
-			_, err := f.Fence(t.Context(), "n", 2)
+			tx := c.begin(t, c.level)
+			c.number(t, tx, readBalance) // takes the snapshot
+			_, err := c.Fence(t.Context(), "n", 2)
 			ok(t, err)
 
-			err = pass(t, f, tx, 1)
-			ok(t, tx.Rollback())
-			if mustRestart(t, f, level) && (f.engine == postgres || !errors.Is(err, fencedstore.ErrFenced)) {
-				is(t, err, fencedstore.ErrUnavailable)
-				tx = f.begin(t, level)
-				err = pass(t, f, tx, 1)
-				ok(t, tx.Rollback())
-			}
+			tx, err = c.restarted(t, tx, c.pass(t, c.fixture, tx, 1), 1)
 			is(t, err, fencedstore.ErrFenced)
+			ok(t, tx.Rollback())
 		}
 	})
 }
 
 func TestSuccessorNeverWorksOnASnapshotFromBeforeTheLastCommit(t *testing.T) {
-	atEachLevel(t, func(t *testing.T, f *fixture, level sql.IsolationLevel, pass gate) {
-		f.put(t, "n", 1, "x") // so that the first holder's fence does not rise
-		first, second := f.begin(t, level), f.begin(t, level)
-		ok(t, pass(t, f, first, 1))
-		f.exec(t, first, deposit)
-		successor := background(t, func() error { return pass(t, f, second, 2) })
-		f.awaitWaiter(t)
+	atEachLevel(t, func(t *testing.T, c trial) {
+		c.put(t, "n", 1, "x") // so that the first holder's fence does not rise
+		first, second := c.begin(t, c.level), c.begin(t, c.level)
+		ok(t, c.pass(t, c.fixture, first, 1))
+		c.exec(t, first, deposit)
+		successor := background(t, func() error { return c.pass(t, c.fixture, second, 2) })
+		c.awaitWaiter(t)
 		ok(t, first.Commit())
 
-		err := successor()
-		if mustRestart(t, f, level) && (f.engine == postgres || err != nil) {
-			is(t, err, fencedstore.ErrUnavailable)
-			ok(t, second.Rollback())
-			second = f.begin(t, level)
-			err = pass(t, f, second, 2)
+		second, err := c.restarted(t, second, successor(), 2)
+		ok(t, err)
+		defer func() { ok(t, second.Rollback()) }()
+		var balance int64
+		err = second.QueryRow(c.expand(readBalance)).Scan(&balance)
+		if err != nil && c.restarts && c.engine == mariadb && c.level == sql.LevelSerializable {
+			says(t, err, "try restarting transaction") // it fails the read instead
+			return
 		}
 		ok(t, err)
-		equal(t, "balance that the successor reads", f.number(t, second, readBalance), 1)
-		ok(t, second.Commit())
+		equal(t, "balance that the successor reads", balance, 1)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -234,13 +235,17 @@ func (f *fixture) begin(t testing.TB, level sql.IsolationLevel) *sql.Tx {
 // awaitWaiter returns once a statement on the fixture's tables waits for a lock.
 func (f *fixture) awaitWaiter(t *testing.T) {
 	t.Helper()
-	query := "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND strpos(query, '\"@_') > 0"
-	if f.engine == mariadb {
-		// InnoDB's list of waits is a cache that polling keeps stale. A statement
-		// on one row that has lasted this long is as good as waiting.
-		query = "SELECT count(*) FROM information_schema.processlist WHERE id <> connection_id() AND time_ms > 50 AND locate('`@_', info) > 0"
-	}
-	eventually(t, "a statement waits for a lock", func() bool { return f.number(t, f.db, query) > 0 })
+	const inPostgres = `SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND strpos(query, '"@_') > 0`
+	inInnoDB := regexp.MustCompile(f.expand("`@_checkpoints` trx id .* waiting"))
+	eventually(t, "a statement waits for a lock", func() bool {
+		if f.engine == postgres {
+			return f.number(t, f.db, inPostgres) > 0
+		}
+		// InnoDB's tables of waits are a cache, which polling would keep stale.
+		var status string
+		ok(t, f.db.QueryRowContext(t.Context(), "SHOW ENGINE INNODB STATUS").Scan(new(string), new(string), &status))
+		return inInnoDB.MatchString(status)
+	})
 }
 
 func (f *fixture) put(t testing.TB, name string, token int64, data string) int64 {

@@ -191,7 +191,8 @@ func TestMySQLWithAutocommitOffIsRefused(t *testing.T) {
 func TestMySQLPacketLimitIsARefusal(t *testing.T) {
 	t.Parallel()
 	f := mariadb.fixture(t, fencedstore.Options{MaxSize: 512 << 20})
-	limit := f.number(t, f.db, "SELECT variable_value FROM information_schema.session_variables WHERE variable_name = 'max_allowed_packet'")
+	var limit int
+	ok(t, f.db.QueryRow("SELECT @@max_allowed_packet").Scan(&limit))
 	_, err := f.Put(t.Context(), fencedstore.Write{Name: "n", Token: 1, Data: make([]byte, limit+1)})
 	is(t, err, fencedstore.ErrTooLarge)
 	says(t, err, "max_allowed_packet")
