@@ -1,0 +1,16 @@
+-- remove takes a name out of the set. The stamp keeps a late copy of the call
+-- from removing a name that has been added again.
+--
+-- keys       names, due
+-- arguments  name, stamp
+-- reply      ok | stale
+function ops.remove(names, due, name, stamp)
+  local set = open(names, due)
+  local r = find(set, name)
+  if not r or r.stamp ~= stamp then
+    return {'stale'}
+  end
+  forget(set, name, r)
+  close(set)
+  return {'ok'}
+end

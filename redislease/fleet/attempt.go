@@ -1,0 +1,114 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/fencepost/fencepost/redislease"
+)
+
+const (
+	// A name whose holder may let go at any moment is looked at again after a
+	// wait that grows between these.
+	firstLook, lastLook = 20 * time.Millisecond, 5 * time.Second
+	// passOn is how long a name waits that this worker cannot take, but another may.
+	passOn = time.Second
+)
+
+// attempt tries for the lease of a claimed name, and runs the name if it is granted.
+func (w *worker) attempt(rec record) {
+	if wait := w.contact.holdOff(time.Now()); rec.State == Running && wait > 0 {
+		w.putOff(rec, wait)
+		return
+	}
+	granted, admitted := false, false
+	// What TryDo says of a granted lease, the run has already reported.
+	err := w.leases.TryDo(w.claiming, rec.Name, func(ctx context.Context, lease *redislease.Lease) error {
+		granted = true
+		r := &run{worker: w, lease: lease, takeover: rec.State == Running}
+		r.ticket = ticket{name: rec.Name, stamp: rec.stamp, run: newID(), token: lease.Token()}
+		risky := w.isRisky(rec)
+		if admitted = w.admit(r, risky); admitted {
+			defer w.dismiss(r, risky)
+			r.do(ctx)
+		}
+		return nil
+	}, w.opts.LeaseOptions...)
+
+	var held *redislease.HeldError
+	switch {
+	case admitted:
+	case granted:
+		w.putOff(rec, passOn)
+	case errors.As(err, &held):
+		w.putOff(rec, nextLook(rec, held.Status))
+	case errors.Is(err, redislease.ErrClosed), errors.Is(err, redislease.ErrInvalid):
+		w.stop(fatalError{err})
+		w.putOff(rec, 0)
+	case w.claiming.Err() != nil:
+		w.putOff(rec, 0)
+	default:
+		// An error is never read as "free", and is no fault of the name's.
+		w.log.Print(slog.LevelWarn, "fleet: cannot take a name's lease, and will try again", slog.String("name", rec.Name), slog.Any("error", err))
+		w.putOff(rec, min(max(rec.Age/2, passOn), lastLook))
+	}
+}
+
+// nextLook says when a name whose lease was refused is next worth a try.
+func nextLook(rec record, lease redislease.Status) time.Duration {
+	const rounding = time.Millisecond
+	soon := min(max(rec.Age/2, firstLook), lastLook)
+	switch lease.State {
+	case redislease.Cooling:
+		if rec.State == Running && lease.Token == rec.Token {
+			return lease.Remaining + rounding
+		}
+		return min(soon, lease.Remaining+rounding)
+	case redislease.Held:
+		free := lease.Remaining + lease.TakeoverDelay + rounding
+		if rec.State == Running && lease.Token == rec.Token {
+			return free // if it lets go sooner, its report says so
+		}
+		// The holder is outside the fleet, or a worker between two steps.
+		return min(soon, free)
+	case redislease.Free, redislease.Unknown:
+	}
+	return soon // others are in line
+}
+
+// putOff gives a claimed name back. If that fails, the claim runs out instead.
+func (w *worker) putOff(rec record, after time.Duration) {
+	ctx, cancel := context.WithTimeout(w.reporting, hideFor)
+	defer cancel()
+	_, _ = w.set.postpone(ctx, rec.Name, rec.stamp, after)
+}
+
+// isRisky reports whether a name has just crashed and is down to the last of
+// several attempts. A crash is charged to every name on the worker, so names
+// that are taken over together would all be parked with the one that kills it.
+// A worker therefore runs one such name at a time.
+func (w *worker) isRisky(rec record) bool {
+	attempt := rec.Attempts + 2 // after the crash that is about to be counted
+	return rec.State == Running && attempt == w.opts.MaxAttempts && attempt > 2
+}
+
+// admit enters a run, unless the worker must not have it now.
+func (w *worker) admit(r *run, risky bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.runs[r.name] != nil || risky && w.risky {
+		return false
+	}
+	w.runs[r.name] = r
+	w.risky = w.risky || risky
+	return true
+}
+
+func (w *worker) dismiss(r *run, risky bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.runs, r.name)
+	w.risky = w.risky && !risky
+}

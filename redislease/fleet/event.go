@@ -1,0 +1,73 @@
+package fleet
+
+import (
+	"log/slog"
+	"strconv"
+	"time"
+)
+
+// EventKind says what happened to a name on this worker.
+type EventKind int
+
+// Each Started is followed by one of Finished, Failed, Interrupted and
+// Superseded, unless the handler outlasts Run.
+const (
+	// Started comes just before the handler is called.
+	Started EventKind = iota + 1
+	// Finished means that the handler returned nil and the set took its word.
+	Finished
+	// Failed means that an error or a panic cost the name an attempt.
+	Failed
+	// Interrupted means that the run ended through no fault of the name, as in
+	// a shutdown or an outage. The name runs again, and no attempt is used.
+	Interrupted
+	// Superseded means that the set refused the run's outcome, because the name
+	// had been taken over or removed.
+	Superseded
+	// GaveUp means that the name has been parked. It follows Failed, or comes
+	// alone when this worker found that the last attempt had crashed.
+	GaveUp
+)
+
+// String returns the kind in lower case, such as "started".
+func (k EventKind) String() string {
+	words := [...]string{"started", "finished", "failed", "interrupted", "superseded", "gave up"}
+	if k < Started || int(k) > len(words) {
+		return "EventKind(" + strconv.Itoa(int(k)) + ")"
+	}
+	return words[k-1]
+}
+
+// Event is what [Options.OnEvent] receives.
+type Event struct {
+	Kind     EventKind
+	Name     string
+	Token    int64 // of this worker's lease
+	Time     time.Time
+	Attempt  int   // counted from 1
+	Takeover bool  // the run before this one ended without reporting
+	Err      error // why the run ended, unless it finished
+}
+
+func (f *Fleet) emit(e Event) {
+	e.Time = time.Now()
+	f.events.Push(e, e.Kind == Started && !e.Takeover || e.Kind == Finished)
+
+	level, message := slog.LevelDebug, "fleet: "+e.Kind.String()
+	switch {
+	case e.Kind == GaveUp:
+		level, message = slog.LevelError, "fleet: parked a name that has used all its attempts"
+	case e.Kind == Failed:
+		level, message = slog.LevelWarn, "fleet: an attempt failed"
+	case e.Kind == Started && e.Takeover:
+		level, message = slog.LevelWarn, "fleet: took over a name whose worker stopped without reporting"
+	}
+	if !f.log.Enabled(level) {
+		return
+	}
+	attrs := []slog.Attr{slog.String("name", e.Name), slog.Int64("token", e.Token), slog.Int("attempt", e.Attempt)}
+	if e.Err != nil {
+		attrs = append(attrs, slog.String("error", errorText(e.Err)))
+	}
+	f.log.Print(level, message, attrs...)
+}

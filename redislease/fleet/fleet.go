@@ -1,0 +1,230 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/internal/notify"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// Errors also match [redislease.ErrInvalid] for bad input, and
+// [redislease.ErrUnavailable] when Redis cannot be reached.
+var (
+	// ErrNotFound means that a name is not in the set. It is also the cause
+	// with which a handler's context ends when its name is removed.
+	ErrNotFound = errors.New("the name is not in the set")
+	// ErrRunning is how Retry refuses a name that is running.
+	ErrRunning = errors.New("the name is running")
+)
+
+// Fleet is one named set of unfinished names. It is safe for concurrent use,
+// and needs no closing.
+type Fleet struct {
+	name   string
+	rdb    redis.UniversalClient
+	leases *redislease.Client
+	set    *set
+	opts   Options
+	events *notify.Queue[Event]
+	log    *notify.Log
+}
+
+// New returns the fleet with the given name, which is any 1 to 1,024 bytes. It
+// borrows rdb and leases, and does no I/O. Only Run needs leases, so a program
+// that just adds or inspects names may pass nil.
+//
+// A name in the set is its lease's name, unchanged. So it excludes a holder
+// outside the fleet, and the same name in another fleet.
+func New(rdb redis.UniversalClient, leases *redislease.Client, name string, opts Options) (*Fleet, error) {
+	opts, err := opts.resolve()
+	if err == nil {
+		err = keys.CheckName(name)
+	}
+	var s *set
+	if err == nil {
+		s, err = newSet(rdb, opts.Prefix, name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fleet: %w", invalid(err))
+	}
+	logger := opts.Logger.With("fleet", name)
+	return &Fleet{
+		name: name, rdb: rdb, leases: leases, set: s, opts: opts,
+		events: notify.NewQueue(opts.OnEvent, logger),
+		log:    notify.NewLog(logger),
+	}, nil
+}
+
+// Name returns the fleet's name.
+func (f *Fleet) Name() string { return f.name }
+
+// Add puts names in the set, so that a run of each begins after the call did.
+// A name that is waiting keeps its place, its backoff and its attempts. One that
+// is running runs once more. One that is parked stays parked.
+//
+// If any name is invalid, none is added. After another error some may have
+// been, and it is safe to repeat the call.
+func (f *Fleet) Add(ctx context.Context, names ...string) error {
+	for i, name := range names {
+		if err := keys.CheckName(name); err != nil {
+			if len(names) > 1 {
+				err = fmt.Errorf("name %d of %d: %w", i+1, len(names), err)
+			}
+			return f.wrap("add", invalid(err))
+		}
+	}
+	for some := range slices.Chunk(names, page) {
+		if err := throughMigration(ctx, func() error { return f.set.add(ctx, some) }); err != nil {
+			return f.wrap(fmt.Sprintf("add %q", some[0]), err)
+		}
+	}
+	return nil
+}
+
+// Retry gives a parked or waiting name all its attempts back, and makes it due
+// now. It returns [ErrNotFound] or [ErrRunning] for any other name.
+func (f *Fleet) Retry(ctx context.Context, name string) error {
+	return f.withRecord(ctx, "retry", name, func(rec record) (bool, error) {
+		if rec.State == Running {
+			return false, ErrRunning
+		}
+		return f.set.retry(ctx, rec)
+	})
+}
+
+// Remove takes a name out of the set, or returns [ErrNotFound]. It does not wait
+// for a handler that is running: that one's context ends within half a TTL, and
+// what it returns is ignored.
+func (f *Fleet) Remove(ctx context.Context, name string) error {
+	return f.withRecord(ctx, "remove", name, func(rec record) (bool, error) {
+		return f.set.remove(ctx, rec)
+	})
+}
+
+// Inspect describes a name, or returns [ErrNotFound] if it has finished, has
+// been removed or was never added.
+func (f *Fleet) Inspect(ctx context.Context, name string) (Entry, error) {
+	var entry Entry
+	err := f.withRecord(ctx, "inspect", name, func(rec record) (bool, error) {
+		entry = rec.Entry
+		return true, nil
+	})
+	return entry, err
+}
+
+// withRecord reads a record and calls use, until use finds it unchanged.
+func (f *Fleet) withRecord(ctx context.Context, verb, name string, use func(record) (done bool, _ error)) error {
+	if err := keys.CheckName(name); err != nil {
+		return f.wrap(verb, invalid(err))
+	}
+	err := throughMigration(ctx, func() error {
+		for {
+			rec, err := f.set.inspect(ctx, name)
+			if err != nil {
+				return err
+			}
+			if done, err := use(rec); done || err != nil {
+				return err
+			}
+		}
+	})
+	return f.wrap(fmt.Sprintf("%s %q", verb, name), err)
+}
+
+// List yields each name once, in no order, reading a page at a time. A name
+// that comes or goes meanwhile may be left out. An error ends the sequence.
+func (f *Fleet) List(ctx context.Context) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		seen := map[string]bool{}
+		for cursor := "0"; ; {
+			var records []record
+			var next string
+			err := throughMigration(ctx, func() (err error) {
+				records, next, err = f.set.list(ctx, cursor)
+				return err
+			})
+			if err != nil {
+				yield(Entry{}, f.wrap("list", err))
+				return
+			}
+			for _, rec := range records {
+				if !seen[rec.Name] && !yield(rec.Entry, nil) {
+					return
+				}
+				seen[rec.Name] = true
+			}
+			if cursor = next; cursor == "0" {
+				return
+			}
+		}
+	}
+}
+
+// Stats counts the names, in one call whose cost does not grow with them.
+func (f *Fleet) Stats(ctx context.Context) (Stats, error) {
+	var stats Stats
+	err := throughMigration(ctx, func() (err error) {
+		stats, err = f.set.stats(ctx)
+		return err
+	})
+	return stats, f.wrap("count names", err)
+}
+
+// throughMigration repeats a call that Cluster refused, without running it,
+// because the set's two keys were on their way to another node.
+func throughMigration(ctx context.Context, call func() error) error {
+	for limit := time.Now().Add(callTimeout); ; {
+		err := call()
+		if !redis.IsTryAgainError(err) || time.Now().After(limit) {
+			return err
+		}
+		if !sleep(ctx, 20*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+}
+
+// kindError matches a sentinel without adding the sentinel's text.
+type kindError struct{ kind, err error }
+
+func (e kindError) Error() string   { return e.err.Error() }
+func (e kindError) Unwrap() []error { return []error{e.kind, e.err} }
+
+func invalid(err error) error { return kindError{redislease.ErrInvalid, err} }
+
+// wrap says what was being done, and marks an outage as one.
+func (f *Fleet) wrap(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	// A dial that times out matches DeadlineExceeded too, so the context's own errors are compared exactly.
+	ours := err == context.Canceled || err == context.DeadlineExceeded //nolint:errorlint // see above
+	for _, known := range []error{ErrNotFound, ErrRunning, errBadReply, redislease.ErrInvalid, redislease.ErrClosed} {
+		ours = ours || errors.Is(err, known)
+	}
+	if !ours && batch.Transient(err) {
+		err = kindError{redislease.ErrUnavailable, err}
+	}
+	return fmt.Errorf("fleet %q: %s: %w", f.name, doing, err)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,264 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/redislease"
+)
+
+const (
+	// hideFor is how long a claim keeps other workers from a name, and so what
+	// a worker costs that dies between its claim and its start.
+	hideFor = 3 * time.Second
+	// callTimeout bounds one try of a call to the set.
+	callTimeout = 5 * time.Second
+	// A failed call is repeated after a wait that doubles between these.
+	firstRetry, lastRetry = 20 * time.Millisecond, 500 * time.Millisecond
+	// windUp is how long Run waits, after the grace period, for the handlers that
+	// the end of their leases has stopped.
+	windUp = 2 * time.Second
+)
+
+// ErrGraceExpired is why a lease ends whose handler outlasts [Options.Grace].
+// Run's error matches it if such a handler was left running.
+var ErrGraceExpired = errors.New("the grace period ended")
+
+// Run claims names and calls handler for each, under the name's lease, until ctx
+// ends. It waits through outages.
+//
+// When ctx ends, Run stops claiming and ends the handlers' contexts. Their leases
+// last for [Options.Grace] more, so they can save a last checkpoint. As each
+// returns, its name goes to another worker at once, and no attempt is used.
+// Run then returns nil.
+//
+// When the grace period ends, so do the leases. If a handler still has not
+// returned two seconds later, Run leaves it behind and returns an error that
+// matches [ErrGraceExpired]. Its name is treated like a dead worker's.
+//
+// Run shuts down in the same way, and returns the cause, if it finds one of its
+// clients closed or [Options.LeaseOptions] invalid, or if Redis refuses it from
+// the start, as for a wrong password or a set in a newer format.
+func (f *Fleet) Run(ctx context.Context, handler Handler) error {
+	switch {
+	case handler == nil:
+		return f.wrap("run", invalid(errors.New("the handler is nil")))
+	case f.leases == nil:
+		return f.wrap("run", invalid(errors.New("the lease client given to New is nil")))
+	}
+	w := &worker{Fleet: f, handler: handler, alarm: newAlarm(), runs: map[string]*run{}}
+	w.claiming, w.stop = context.WithCancelCause(ctx)
+	defer w.stop(nil)
+	var abandon context.CancelFunc
+	w.reporting, abandon = context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+
+	var listener sync.WaitGroup
+	listener.Go(func() { w.listen(w.claiming) })
+	w.claimLoop()
+	err := w.drain()
+
+	last, cancel := context.WithTimeout(w.reporting, time.Second)
+	defer cancel()
+	f.events.Flush(last)
+	f.log.Flush(last)
+	wait(last, &listener)
+
+	var fatal fatalError
+	if errors.As(context.Cause(w.claiming), &fatal) {
+		err = errors.Join(f.wrap("run", fatal.error), err)
+	}
+	return err
+}
+
+// fatalError is the cause with which a worker stops itself.
+type fatalError struct{ error }
+
+func (e fatalError) Unwrap() error { return e.error }
+
+// worker is the state of one call to Run.
+type worker struct {
+	*Fleet
+	handler   Handler
+	claiming  context.Context // ends when the shutdown begins
+	stop      context.CancelCauseFunc
+	reporting context.Context // ends when Run returns
+	alarm     *alarm
+	contact   contact
+	attempts  sync.WaitGroup
+
+	mu    sync.Mutex
+	busy  int             // names claimed and not yet let go
+	runs  map[string]*run // those of them whose lease was granted
+	risky bool            // one of them is suspected of killing workers
+}
+
+// claimLoop claims names whenever one may be due and there is room for it.
+func (w *worker) claimLoop() {
+	accepted := false
+	for retry := firstRetry; w.claiming.Err() == nil; {
+		w.alarm.reset()
+		next, err := w.claim()
+		switch {
+		case err == nil:
+			accepted, retry = true, firstRetry
+			w.alarm.ringIn(next)
+		case errors.Is(err, redis.ErrClosed), !accepted && !batch.Transient(err):
+			w.stop(fatalError{err})
+		default:
+			w.trouble("fleet: cannot claim names, and will keep trying", err)
+			sleep(w.claiming, jitter(retry))
+			retry = min(2*retry, lastRetry)
+			continue
+		}
+		w.alarm.wait(w.claiming)
+	}
+}
+
+// claim sets off as many names as there is room for, and returns how long the
+// worker may sleep if nothing wakes it.
+func (w *worker) claim() (time.Duration, error) {
+	room, skip := w.room()
+	if room == 0 {
+		return longestDuration, nil // the end of an attempt rings the alarm
+	}
+	// The call outlives a shutdown by a moment, so that what it hid can be given back.
+	ctx, cancel := context.WithTimeout(w.reporting, callTimeout)
+	defer cancel()
+	defer context.AfterFunc(w.claiming, func() {
+		sleep(ctx, lastRetry)
+		cancel()
+	})()
+	sent := time.Now()
+	records, next, err := w.set.claim(ctx, min(room, page), hideFor, skip)
+	w.contact.note(sent, time.Now(), err)
+	if err != nil {
+		return 0, err
+	}
+
+	w.mu.Lock()
+	w.busy += len(records)
+	w.mu.Unlock()
+	for _, rec := range records {
+		w.attempts.Go(func() {
+			w.attempt(rec)
+			w.mu.Lock()
+			w.busy--
+			w.mu.Unlock()
+			w.alarm.ringIn(0)
+		})
+	}
+
+	poll := w.opts.PollEvery
+	if w.alarm.subscribed.Load() {
+		poll *= 10
+	}
+	if next < 0 {
+		return poll, nil
+	}
+	return min(next, poll), nil
+}
+
+// room returns how many more names the worker may take, and those that it must
+// leave to others because their handlers here have outlived their leases.
+func (w *worker) room() (n int, skip []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, r := range w.runs {
+		select {
+		case <-r.lease.Context().Done():
+			if len(skip) < page {
+				skip = append(skip, name)
+			}
+		default:
+		}
+	}
+	return w.opts.Concurrency - w.busy, skip
+}
+
+// trouble logs a call to the set that failed.
+func (w *worker) trouble(message string, err error) {
+	if w.claiming.Err() == nil || !errors.Is(err, context.Canceled) {
+		w.log.Print(slog.LevelWarn, message, slog.Any("error", err))
+	}
+}
+
+// drain waits for the attempts that are under way when the shutdown begins.
+func (w *worker) drain() error {
+	grace, cancel := context.WithTimeout(w.reporting, w.opts.Grace)
+	defer cancel()
+	if wait(grace, &w.attempts) {
+		return nil
+	}
+	for _, r := range w.snapshot() {
+		if !r.returned.Load() {
+			r.lease.Lose(ErrGraceExpired)
+		}
+	}
+	last, cancel := context.WithTimeout(w.reporting, windUp)
+	defer cancel()
+	if wait(last, &w.attempts) {
+		return nil
+	}
+
+	var running, unreported []string
+	for _, r := range w.snapshot() {
+		if r.returned.Load() {
+			unreported = append(unreported, r.name)
+		} else {
+			running = append(running, r.name)
+		}
+	}
+	var errs []error
+	if len(running) > 0 {
+		errs = append(errs, fmt.Errorf("fleet %q: shut down: %w with handlers still running: %s", w.name, ErrGraceExpired, sample(running)))
+	}
+	if len(unreported) > 0 {
+		errs = append(errs, kindError{redislease.ErrUnavailable,
+			fmt.Errorf("fleet %q: shut down: could not tell Redis how these names ended, so they will be taken over: %s", w.name, sample(unreported))})
+	}
+	return errors.Join(errs...)
+}
+
+func (w *worker) snapshot() []*run {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	runs := make([]*run, 0, len(w.runs))
+	for _, r := range w.runs {
+		runs = append(runs, r)
+	}
+	return runs
+}
+
+// sample quotes the first few names.
+func sample(names []string) string {
+	const most = 5
+	slices.Sort(names)
+	if len(names) > most {
+		return fmt.Sprintf("%q and %d more", names[:most], len(names)-most)
+	}
+	return fmt.Sprintf("%q", names)
+}
+
+// wait reports whether the group ended before ctx did. Its goroutine ends with the group.
+func wait(ctx context.Context, group *sync.WaitGroup) bool {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
