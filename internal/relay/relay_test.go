@@ -181,8 +181,10 @@ func TestSubscribersAreCutAlone(t *testing.T) {
 func TestRefuseResumeAndRetarget(t *testing.T) {
 	each(t, func(r rig) {
 		r.Refuse()
-		if r.incr() == nil || r.incr() == nil {
-			r.Fatal("the client was served")
+		for _, connection := range []string{"old", "new"} {
+			if r.incr() == nil {
+				r.Fatalf("the %s connection was served", connection)
+			}
 		}
 		r.Resume()
 		r.server = servertest.Mini(r)

@@ -224,7 +224,7 @@ func (c *Cluster) knowsAll(s *Server, masters Nodes) error {
 	if !strings.Contains(info, "cluster_state:ok") {
 		return fmt.Errorf("%s says that the cluster is down", s.Addr())
 	}
-	ranges, err := rdb.ClusterSlots(context.Background()).Result()
+	ranges, err := rdb.ClusterSlots(context.Background()).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	if err != nil {
 		return err
 	}

@@ -168,7 +168,7 @@ func (s setup) listsOddNames(t *testing.T) {
 			got[status.Name] += status.Token // so that a repeat shows
 		}
 		if !maps.Equal(got, want) {
-			t.Errorf("List(%q): got %v, want %v", prefix, got, want)
+			t.Errorf("List(%q): got %#v, want %#v", prefix, got, want)
 		}
 	}
 }
@@ -288,6 +288,6 @@ func (s setup) fleetFinishesEveryName(t *testing.T) {
 		want[name] = 2
 	}
 	if !maps.Equal(runs, want) || listed != len(want) {
-		t.Errorf("listed %d names and ran %v, want each of %d run twice", listed, runs, len(want))
+		t.Errorf("listed %d names and ran %#v, want each of %d run twice", listed, runs, len(want))
 	}
 }

@@ -3,6 +3,7 @@ package topology_test
 import (
 	"errors"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -151,6 +152,49 @@ func rideOut(t *testing.T, d deployment, fail func(*servers.Server) error) {
 	t.Logf("Redis failed over in %v, and every lease was renewed after %v", outage, time.Since(failed))
 	a.release(leases[0])
 	wantAbove(t, granted(), leases[0])
+}
+
+// The old master is alive throughout. Cluster pauses it first, and Sentinel
+// does not, so only there must every replica acknowledge.
+func TestPlannedFailoverUnderLoadLosesNothing(t *testing.T) {
+	slow(t)
+	eachOf(t, replicated, func(t *testing.T, start starter) {
+		d := start(t, servers.Config{}, never)
+		opts := redislease.Options{TTL: 2 * time.Minute, RenewEvery: time.Second}
+		if d.sentinel != nil {
+			opts.Replicas = 2
+		}
+		a, b := d.pair(t, access{}, opts)
+		old, replicas := d.shard(t, "job")
+		l := a.acquire("job")
+		w := a.open(l)
+		var settled atomic.Bool
+		saved := async(t, func() (saves int64, err error) {
+			for last := false; !last && err == nil; saves++ {
+				last = settled.Load()
+				time.Sleep(2 * time.Millisecond) // leaves the servers some CPU
+				_, err = w.Save(a.ctx, nil)
+			}
+			return saves, err
+		})
+
+		if d.sentinel != nil {
+			of(d.sentinel.Failover()).must(t)
+			must(t, d.sentinel.Settle())
+		} else {
+			must(t, d.cluster.Failover(replicas[0]))
+			must(t, d.cluster.Settle())
+		}
+		settled.Store(true)
+		saves := saved()
+		if master, _ := d.shard(t, "job"); master == old {
+			t.Fatal("the master did not change")
+		}
+		b.wantHeld(l)
+		if c := of(b.store.Get(b.ctx, "job")).must(t); c.Version != saves {
+			t.Fatalf("%d saves left version %d", saves, c.Version)
+		}
+	})
 }
 
 func skipIfUnsupported(t *testing.T, err error) {

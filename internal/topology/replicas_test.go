@@ -35,12 +35,18 @@ func TestTooFewReplicasIsAnError(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) {
 				a, b := d.pair(t, access{}, redislease.Options{Prefix: ownPrefix(), Replicas: 2})
+				for _, s := range []*service{a, b} {
+					s.inspect("job") // learn the topology while every node answers
+				}
+				// A frozen replica stays connected, so WAIT still counts it for a
+				// connection that has written nothing since.
+				lose := func() { skipIfUnsupported(t, replicas[0].Freeze()) }
 				regain := func() {
-					catchUp(t, replicas)
+					skipIfUnsupported(t, replicas[0].Thaw())
 					must(t, replicas.AwaitInStep(master))
 				}
 				defer regain()
-				test(t, a, b, func() { lag(t, replicas[:1]) }, regain)
+				test(t, a, b, lose, regain)
 			})
 		}
 	})
@@ -131,22 +137,24 @@ func TestKillingTheMasterLosesNothingAcknowledged(t *testing.T) {
 		}
 
 		lag(t, replicas[1:])
-		saved := async(t, func() (int64, error) { return w.Save(a.ctx, []byte("21")) })
-		servertest.Eventually(t, "the save on the master", func() bool {
-			return of(b.store.Get(b.ctx, "job")).must(t).Version == 21
-		})
+		brief, cancel := context.WithTimeout(a.ctx, 2500*time.Millisecond)
+		defer cancel()
+		_, unreplicated := w.Save(brief, []byte("21"))
+		b.wantData("job", "21")
 		master.Kill()
 		catchUp(t, replicas)
 		if promoted, _ := d.shard(t, "job"); promoted != replicas[1] {
 			t.Skip("Redis promoted the replica that had less, which only Replicas: 2 rules out")
 		}
 
-		if version := saved(); version != 21 {
-			t.Fatalf("the save made version %d, want 21", version)
+		// The Writer knows of 20 saves, and settles the next one before it goes on.
+		if version := of(w.Save(a.ctx, []byte("22"))).must(t); version != 22 {
+			t.Fatalf("the save made version %d, want 22", version)
 		}
+		wantErr(t, "the save that no replica had", unreplicated, fencedstore.ErrUnknownOutcome)
 		b.wantHeld(l)
 		awaitRenewal(t, l)
-		a.wantData("job", "21")
+		a.wantData("job", "22")
 		wantErr(t, "a lower token", a.put("job", l.Token()-1, "stale"), fencedstore.ErrFenced)
 	})
 }
