@@ -62,8 +62,7 @@ func millis(d time.Duration) int64 {
 
 // Put implements [Store].
 func (s *Redis) Put(ctx context.Context, w Write) (version int64, err error) {
-	// A request can outlive its caller only if ctx can end.
-	return s.write(ctx, contract.OpSave, w, ctx.Done() != nil)
+	return s.write(ctx, contract.OpSave, w, false)
 }
 
 // Delete implements [Store].
@@ -71,22 +70,29 @@ func (s *Redis) Delete(ctx context.Context, w Write) (version int64, err error) 
 	return s.write(ctx, contract.OpDelete, w, false)
 }
 
-func (s *Redis) write(ctx context.Context, op string, w Write, copyData bool) (int64, error) {
+// write is Put or Delete. A Writer's data never changes, and its key is fresh:
+// it was made up for this write, and is never sent with another Expect.
+func (s *Redis) write(ctx context.Context, op string, w Write, byWriter bool) (int64, error) {
 	call := contract.Call{Op: op, Name: w.Name, Token: w.Token, Size: len(w.Data), Start: time.Now()}
 	if call.Err = s.settings.CheckWrite(op, contract.Write(w)); call.Err == nil {
-		if copyData {
+		// A request can outlive its caller only if ctx can end.
+		if !byWriter && ctx.Done() != nil {
 			w.Data = bytes.Clone(w.Data)
 		}
+		fresh := byWriter || w.Key == ""
 		if w.Key == "" {
 			w.Key = contract.NewKey()
 		}
-		call.Version, call.Repeated, call.Err = s.apply(ctx, op, w)
+		call.Version, call.Repeated, call.Err = s.apply(ctx, op, w, fresh)
 	}
 	return call.Version, s.reporter.Done(ctx, call)
 }
 
-func (s *Redis) apply(ctx context.Context, op string, w Write) (version int64, repeated bool, err error) {
-	var expect any = w.Expect
+func (s *Redis) apply(ctx context.Context, op string, w Write, fresh bool) (version int64, repeated bool, err error) {
+	var expect, origin any = w.Expect, ""
+	if fresh {
+		origin = "fresh"
+	}
 	if w.Expect == AnyVersion {
 		expect = "any"
 	}
@@ -96,9 +102,9 @@ func (s *Redis) apply(ctx context.Context, op string, w Write) (version int64, r
 
 	var r reply
 	if op == contract.OpDelete {
-		r, err = x.send(ctx, "delete", 0, w.Token, expect, entry[:])
+		r, err = x.send(ctx, "delete", 0, w.Token, expect, entry[:], origin)
 	} else {
-		r, err = x.send(ctx, "put", len(w.Data), w.Token, expect, entry[:], w.Data)
+		r, err = x.send(ctx, "put", len(w.Data), w.Token, expect, entry[:], origin, w.Data)
 	}
 	if err != nil {
 		return 0, false, err

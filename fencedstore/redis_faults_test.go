@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -290,4 +291,32 @@ func TestFullOrReadOnlyRedisRefusesCleanly(t *testing.T) {
 	_, err := store.Delete(t.Context(), write(1, 1, "")) // the way to make room
 	must(t, err)
 	wantStored(t, store, 2, "")
+}
+
+// The window is stored in two parts, and a made-up key is not always looked for
+// in the second. Whatever a copy's age, it must be found until it is 64 writes old.
+func TestS4LateCopyIsKnownForExactly64Writes(t *testing.T) {
+	t.Parallel()
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		r := newRig(t, server, fencedstore.Options{})
+		w := open(t, r.store, fencedstore.Static(name, 1))
+		var copies []*relay.Trap
+		for version := int64(1); version <= 82; version++ {
+			copies = append(copies, r.relay.Record(relay.Script()))
+			save(t, w, "x", version)
+			for age, want := range map[int64]string{0: "repeated", 20: "repeated", 63: "repeated", 64: "conflict"} {
+				if age >= version {
+					continue
+				}
+				number := version
+				if want == "repeated" {
+					number -= age
+				}
+				reply, err := copies[version-age-1].Replay()
+				if want = fmt.Sprintf("%s\r\n:%d\r\n", want, number); err != nil || !strings.HasSuffix(reply, want) {
+					t.Fatalf("at version %d, a copy %d writes old got %q, %v; want %q", version, age, reply, err, want)
+				}
+			}
+		}
+	})
 }

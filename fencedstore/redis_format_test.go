@@ -76,6 +76,7 @@ func TestUnreadableKeysAreRefusedAndLeftAlone(t *testing.T) {
 		}{
 			{[]any{"hset", recordKey, "format", 2}, "format 2, and this release knows only format 1"},
 			{[]any{"hset", recordKey, "fence", "high"}, "damaged"},
+			{[]any{"hset", recordKey, "retention", "1 2"}, "damaged"},
 			{[]any{"hdel", recordKey, "format"}, "damaged"},
 			{[]any{"set", recordKey, "a string"}, "holds something else"},
 			{[]any{"set", dataKey, "a string"}, "holds something else"},

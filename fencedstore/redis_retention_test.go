@@ -86,12 +86,12 @@ func TestDeadlinesHoldWithoutKeyExpiry(t *testing.T) {
 		put(t, store, write(9, 0, "a"), 1)
 		put(t, store, write(9, 1, "b"), 2)
 
-		must(t, rdb.HSet(t.Context(), recordKey, "dataUntil", 1).Err())
+		must(t, rdb.HSet(t.Context(), recordKey, "retention", "1 2 1 0").Err())
 		wantStored(t, store, 2, "")
 		_, err := store.Put(t.Context(), write(8, 2, "stale"))
 		wantError(t, err, fencedstore.ErrFenced)
 
-		must(t, rdb.HSet(t.Context(), recordKey, "fenceUntil", 1).Err())
+		must(t, rdb.HSet(t.Context(), recordKey, "retention", "1 2 1 1").Err())
 		wantStored(t, store, 0, "")
 		put(t, newStore(t, rdb, fencedstore.Options{}), write(1, 0, "anew"), 1)
 		wantExpiry(t, rdb, never, never)

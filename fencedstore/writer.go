@@ -169,11 +169,11 @@ func (w *Writer) send(ctx context.Context, req request) (version int64, err erro
 }
 
 func (w *Writer) sendOnce(ctx context.Context, req request) (int64, error) {
+	if s, ok := w.store.(*Redis); ok {
+		return s.write(ctx, req.op, req.Write, true) // which can then skip a copy and a search
+	}
 	if req.op == contract.OpDelete {
 		return w.store.Delete(ctx, req.Write)
-	}
-	if s, ok := w.store.(*Redis); ok {
-		return s.write(ctx, req.op, req.Write, false) // the data is a copy already
 	}
 	return w.store.Put(ctx, req.Write)
 }

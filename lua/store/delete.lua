@@ -1,13 +1,12 @@
 -- delete removes a checkpoint and its history, and keeps the fence.
 --
 -- Keys       the record, the data
--- Arguments  token; the version it replaces, or "any"; window entry
+-- Arguments  as put, without the bytes
 -- Replies    as put
 
-function ops.delete(key, dataKey, token, expect, entry)
-  local r = readRecord(key, true)
-  local verdict = admit(key, r, token, expect, entry)
-  if verdict then
+function ops.delete(key, dataKey, token, expect, entry, origin)
+  local r, verdict = admit(key, token, expect, entry, origin)
+  if not r then
     return verdict
   end
 

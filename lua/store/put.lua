@@ -1,24 +1,28 @@
 -- put saves a checkpoint.
 --
 -- Keys       the record, the data
--- Arguments  token; the version it replaces, or "any"; window entry; bytes
+-- Arguments  token; the version it replaces, or "any"; window entry;
+--            "fresh" if the key was made up for this write; bytes
 -- Replies    the new version
 --            {"repeated", its first version}
 --            {"reused"}
 --            {"fenced", fence}
 --            {"conflict", version}
 
-function ops.put(key, dataKey, token, expect, entry, data)
-  local r = readRecord(key, true)
-  local verdict = admit(key, r, token, expect, entry)
-  if verdict then
+function ops.put(key, dataKey, token, expect, entry, origin, data)
+  local r, verdict = admit(key, token, expect, entry, origin)
+  if not r then
     return verdict
   end
 
   -- The usual case: one checkpoint, kept for ever, replaces another.
   if keep == 1 and r.kept == 1 and keepFor == 0 and r.dataUntil == 0 then
     writeSlot(dataKey, r.newest, token, data)
-    writeVersion(key, r, token)
+    if r.fenceChanged or r.olderChanged then
+      writeRecord(callAfterWrite, key, r)
+    else
+      writeVersion(key, r)
+    end
     return r.version
   end
 

@@ -2,15 +2,16 @@
 -- must outlive the data, and a field cannot expire before Redis 7.4.
 --
 -- This file knows the first, the record:
---   format      1
---   fence       the highest token so far
---   version     how many writes and deletes were applied
---   window      the last 64 of them, newest first (see 3-admit.lua)
---   newest      the slot of the last checkpoint (see 2-data.lua)
---   kept        how many checkpoints there are, from that slot downwards
---   dataUntil   when they expire, in Unix milliseconds; 0 for never
---   fenceUntil  when the record does; 0 for never
--- The two deadlines decide. Key expiry only collects the garbage.
+--   format         1
+--   fence          the highest token so far
+--   version        how many writes and deletes were applied
+--   recent, older  the last 64 of them (see 3-admit.lua)
+--   retention      "NEWEST KEPT DATAUNTIL FENCEUNTIL"
+--
+-- NEWEST is the slot of the last checkpoint (see 2-data.lua), and KEPT is how
+-- many there are, from that slot downwards. DATAUNTIL and FENCEUNTIL are when
+-- they and the record expire, in Unix milliseconds, or 0 for never. These
+-- deadlines decide: key expiry only collects the garbage.
 --
 -- Shared arguments: the checkpoints to keep; KeepFor and FenceFor in
 -- milliseconds, 0 for ever; and 1 if replicas must acknowledge, else 0.
@@ -22,6 +23,7 @@ local replicated = ARGV[4] == '1'
 local call, tonumber, format, find, sub = redis.call, tonumber, string.format, string.find, string.sub
 
 local FORMAT = '1'
+local ONE_FOR_EVER = '0 1 0 0' -- the retention of a saved name, under the default options
 
 -- Lua's own conversion keeps 14 digits, and a token has 16.
 local function digits(n)
@@ -53,53 +55,62 @@ local function callAfterWrite(...)
   end
 end
 
--- Reads a record. One that is missing or has lapsed reads as new. The window
--- is long, so it is fetched only when asked for.
-local function readRecord(key, withWindow)
+-- Reads a record. One that is missing or has lapsed reads as new. `older` is
+-- long, so it is left nil unless asked for.
+local function readRecord(key, withOlder)
   local f
-  if withWindow then
-    f = call('HMGET', key, 'format', 'fence', 'version', 'newest', 'kept', 'dataUntil', 'fenceUntil', 'window')
+  if withOlder then
+    f = call('HMGET', key, 'format', 'fence', 'version', 'retention', 'recent', 'older')
   else
-    f = call('HMGET', key, 'format', 'fence', 'version', 'newest', 'kept', 'dataUntil', 'fenceUntil')
+    f = call('HMGET', key, 'format', 'fence', 'version', 'retention', 'recent')
   end
 
   if f[1] or f[2] then
     if f[1] ~= FORMAT and (tonumber(f[1]) or 0) > tonumber(FORMAT) then
       error('the record has format ' .. tonumber(f[1]) .. ', and this release knows only format ' .. FORMAT .. ': upgrade it', 0)
     end
-    local r = {
-      fence = tonumber(f[2]), version = tonumber(f[3]), newest = tonumber(f[4]), kept = tonumber(f[5]),
-      dataUntil = tonumber(f[6]), fenceUntil = tonumber(f[7]), window = f[8],
-    }
-    if not (f[1] == FORMAT and r.fence and r.version and r.newest and r.kept and r.dataUntil and r.fenceUntil) then
+    local newest, kept, dataUntil, fenceUntil = 0, 1, 0, 0
+    if f[4] ~= ONE_FOR_EVER then
+      local a, b, c, d = string.match(f[4] or '', '^(%d+) (%d+) (%d+) (%d+)$')
+      newest, kept, dataUntil, fenceUntil = a and tonumber(a), b and tonumber(b), c and tonumber(c), d and tonumber(d)
+    end
+    local fence, version = tonumber(f[2]), tonumber(f[3])
+    if not (f[1] == FORMAT and fence and version and newest and f[5]) then
       error('the record is damaged: a field is missing or is not a number', 0)
     end
-    if not passed(r.fenceUntil) then
-      if passed(r.dataUntil) then
-        r.kept = 0
-      end
-      return r
+    if not passed(fenceUntil) then
+      return {
+        fence = fence, version = version, recent = f[5], older = f[6],
+        newest = newest, kept = passed(dataUntil) and 0 or kept, dataUntil = dataUntil, fenceUntil = fenceUntil,
+      }
     end
   end
-  return { new = true, fence = 0, version = 0, newest = 0, kept = 0, dataUntil = 0, fenceUntil = 0, window = '' }
+  return {
+    new = true, fence = 0, version = 0, recent = '', older = '', olderChanged = true,
+    newest = 0, kept = 0, dataUntil = 0, fenceUntil = 0,
+  }
 end
 
--- Writes a whole record, with `write` as call or callAfterWrite. A window that
--- was not fetched stays as it is.
+local function readOlder(key, r)
+  r.older = r.older or call('HGET', key, 'older') or ''
+  return r.older
+end
+
+-- Writes a whole record, with `write` as call or callAfterWrite.
 local function writeRecord(write, key, r)
+  local retention = format('%.0f %.0f %.0f %.0f', r.newest, r.kept, r.dataUntil, r.fenceUntil)
   local fields = {
-    'format', FORMAT, 'fence', digits(r.fence), 'version', digits(r.version), 'newest', digits(r.newest),
-    'kept', digits(r.kept), 'dataUntil', digits(r.dataUntil), 'fenceUntil', digits(r.fenceUntil),
+    'format', FORMAT, 'fence', digits(r.fence), 'version', digits(r.version), 'retention', retention, 'recent', r.recent,
   }
-  if r.window then
-    fields[15], fields[16] = 'window', r.window
+  if r.olderChanged then
+    fields[11], fields[12] = 'older', r.older
   end
   write('HSET', key, unpack(fields))
 end
 
 -- Writes what every write changes, for when the rest has stayed the same.
-local function writeVersion(key, r, token)
-  callAfterWrite('HSET', key, 'fence', token, 'version', digits(r.version), 'window', r.window)
+local function writeVersion(key, r)
+  callAfterWrite('HSET', key, 'version', digits(r.version), 'recent', r.recent)
 end
 
 -- Changes nothing, but is a write to Redis: WAIT is promised to cover only what
