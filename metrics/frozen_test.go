@@ -20,7 +20,7 @@ func TestObserverReportsAFrozenHolderBeforeItsLeaseExpires(t *testing.T) {
 	eachAtOnce(t, func(t *testing.T, s *servers.Server) {
 		rdb := servertest.Client(t, s)
 		var log logBuffer
-		o := observe(t, rdb, metrics.ObserverOptions{Logger: log.logger(), WarnBefore: holderTTL / 2, MinInterval: 50 * time.Millisecond})
+		o := observe(t, rdb, metrics.ObserverOptions{Logger: log.logger(), MinInterval: 50 * time.Millisecond})
 		holder := startHolder(t, s.Addr())
 		expect(t, await(t, o, seenHeld), series{seenOverdue: 0})
 
@@ -33,7 +33,7 @@ func TestObserverReportsAFrozenHolderBeforeItsLeaseExpires(t *testing.T) {
 			t.Fatalf("after the report the lease is %v (%v), want it still held", status.State, err)
 		}
 		expect(t, got, series{seenOverdue: 1, seenHeld: 1, seenCooling: 0})
-		if left := got["fencepost_"+seenLeastLeft]; left <= 0 || left >= holderTTL.Seconds()/2 {
+		if left := got["fencepost_"+seenLeastLeft]; left <= 0 || left >= holderTTL.Seconds()/3 {
 			t.Errorf("%v s are left of %v", left, holderTTL)
 		}
 		log.await(t, `msg="holder has stopped renewing" name=thread/42 owner=sleeper`)

@@ -13,7 +13,7 @@ import (
 )
 
 // holderTTL leaves a test four seconds to see the lease overdue but not expired.
-const holderTTL = 8 * time.Second
+const holderTTL = 12 * time.Second
 
 // holdUntilStdinEnds is the whole of a holder process, which so ends with its parent.
 func holdUntilStdinEnds(addr string) {

@@ -23,9 +23,8 @@ type ObserverOptions struct {
 	// NamePrefix, if set, leaves out the names that do not start with it.
 	NamePrefix string
 	// WarnBefore is the time left below which a lease is overdue. The default is
-	// 10s, or the lease's takeover delay if it has a shorter one, which suits
-	// leases of any TTL whose other times are the defaults. For workers with
-	// other times, set it to their shortest WarnBefore.
+	// a third of each lease's own TTL, which suits workers that renew at least
+	// every half of it.
 	WarnBefore time.Duration
 	// Budget is about how many keys one look examines on each Redis master,
 	// whether or not they are leases: 5,000.

@@ -125,33 +125,19 @@ func TestObserverCountsWhatIsInRedis(t *testing.T) {
 }
 
 func TestWhichLeasesAreOverdue(t *testing.T) {
-	const s = time.Second
-	for name, c := range map[string]struct {
-		ttl, delay, warnBefore time.Duration
-		revoke                 bool
-		overdue                float64
-	}{
-		"a healthy short lease":              {ttl: 9 * s},
-		"a healthy lease with a long delay":  {ttl: 60 * s, delay: time.Hour},
-		"under 10s and a longer delay":       {ttl: 9 * s, delay: time.Hour, overdue: 1},
-		"under 10s and no delay":             {ttl: 9 * s, delay: redislease.NoDelay, overdue: 1},
-		"above the WarnBefore that is set":   {ttl: 9 * s, delay: redislease.NoDelay, warnBefore: s},
-		"under the WarnBefore that is set":   {ttl: 60 * s, warnBefore: time.Hour, overdue: 1},
-		"revoked, and so rightly going down": {ttl: 60 * s, warnBefore: time.Hour, revoke: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			rdb := servertest.Client(t, servertest.Mini(t))
-			leases := leaseClient(t, rdb, redislease.Options{TTL: c.ttl, TakeoverDelay: c.delay})
-			lease := acquire(t, leases, "a")
-			if c.revoke {
-				if err := leases.Revoke(t.Context(), "a", lease.Token()); err != nil {
-					t.Fatal(err)
-				}
-			}
-			o := observe(t, rdb, metrics.ObserverOptions{WarnBefore: c.warnBefore})
-			expect(t, scrape(t, o), series{seenHeld: 1, seenOverdue: c.overdue})
-		})
+	t.Parallel()
+	rdb := servertest.Client(t, servertest.Real(t))
+	leases := leaseClient(t, rdb, redislease.Options{TTL: time.Minute})
+	acquire(t, leases, "short", redislease.WithTTL(9*time.Second))
+	acquire(t, leases, "long", redislease.WithTTL(24*time.Hour))
+	revoked := acquire(t, leases, "revoked", redislease.WithTTL(10*time.Minute))
+	if err := leases.Revoke(t.Context(), "revoked", revoked.Token()); err != nil {
+		t.Fatal(err)
 	}
+	// By default each is judged against its own TTL.
+	expect(t, scrape(t, observe(t, rdb, metrics.ObserverOptions{})), series{seenHeld: 3, seenOverdue: 0})
+	// The revoked one is below this too, but is meant to run out.
+	expect(t, scrape(t, observe(t, rdb, metrics.ObserverOptions{WarnBefore: time.Hour})), series{seenHeld: 3, seenOverdue: 1})
 }
 
 func TestObserverIsNotAlarmedByAHandOff(t *testing.T) {

@@ -28,7 +28,7 @@ type scanner struct {
 	space      keys.Space
 	pattern    string
 	budget     int
-	warnBefore time.Duration // see threshold
+	warnBefore time.Duration // 0 for a third of each lease's TTL
 	closed     atomic.Bool
 }
 
@@ -139,20 +139,12 @@ func (s *scanner) readPage(ctx context.Context, m master, count int, st *step) e
 		if errs[i] != nil {
 			st.current.unreadable++
 			st.unreadable = errs[i]
-		} else if st.current.count(status, s.threshold(status)) {
+		} else if st.current.count(status, cmp.Or(s.warnBefore, status.TTL/3)) {
 			st.suspects = append(st.suspects, status)
 		}
 	}
 	st.cursor = next
 	return nil
-}
-
-// threshold is the time left below which a lease is overdue. Redis does not know
-// a lease's TTL, but the default takeover delay is the same third of it as the
-// default WarnBefore, which keeps healthy leases with short TTLs out of the count.
-func (s *scanner) threshold(status redislease.Status) time.Duration {
-	const defaultWarnBefore = 10 * time.Second
-	return cmp.Or(s.warnBefore, min(status.TakeoverDelay, defaultWarnBefore), defaultWarnBefore)
 }
 
 // within returns when call does or ctx ends, since by default go-redis does not
