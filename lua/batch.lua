@@ -2,7 +2,8 @@
 --
 -- KEYS   each operation's one or two keys
 -- ARGV   the `sharedArgs` arguments that the family's lib reads, then for each
---        operation the word "NAME KEYCOUNT ARGCOUNT" and its arguments
+--        run of like operations the word "NAME KEYCOUNT ARGCOUNT", the length
+--        of the run, and each one's arguments
 -- Reply  one element an operation: what ops.NAME(keys..., arguments...)
 --        returned, or {"error", message} if it raised one
 --
@@ -12,28 +13,27 @@
 local KEYS, ARGV, pcall, unpack = KEYS, ARGV, pcall, unpack
 local replies, done = {}, 0
 local keyAt, argAt, lastArg = 1, sharedArgs + 1, #ARGV
-local word, op, keyCount, argCount
 
 while argAt <= lastArg do
-  if ARGV[argAt] ~= word then
-    word = ARGV[argAt]
-    local name, keys, args = string.match(word, '^(%S+) (%d) (%d+)$')
-    op, keyCount, argCount = ops[name], tonumber(keys), tonumber(args)
-  end
+  local name, keyCount, argCount = string.match(ARGV[argAt], '^(%S+) (%d) (%d+)$')
+  local op, times = ops[name], ARGV[argAt + 1] + 0
+  keyCount, argCount, argAt = keyCount + 0, argCount + 0, argAt + 2
 
-  local ok, reply
-  if keyCount == 1 then
-    ok, reply = pcall(op, KEYS[keyAt], unpack(ARGV, argAt + 1, argAt + argCount))
-  else
-    ok, reply = pcall(op, KEYS[keyAt], KEYS[keyAt + 1], unpack(ARGV, argAt + 1, argAt + argCount))
+  for _ = 1, times do
+    local ok, reply
+    if keyCount == 2 then
+      ok, reply = pcall(op, KEYS[keyAt], KEYS[keyAt + 1], unpack(ARGV, argAt, argAt + argCount - 1))
+    elseif argCount == 1 then
+      ok, reply = pcall(op, KEYS[keyAt], ARGV[argAt])
+    else
+      ok, reply = pcall(op, KEYS[keyAt], unpack(ARGV, argAt, argAt + argCount - 1))
+    end
+    if not ok then
+      reply = { 'error', type(reply) == 'table' and reply.err or tostring(reply) }
+    end
+    done, keyAt, argAt = done + 1, keyAt + keyCount, argAt + argCount
+    replies[done] = reply or false
   end
-  if not ok then
-    reply = { 'error', type(reply) == 'table' and reply.err or tostring(reply) }
-  end
-
-  done = done + 1
-  replies[done] = reply or false
-  keyAt, argAt = keyAt + keyCount, argAt + argCount + 1
 end
 
 return replies

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -38,7 +39,7 @@ type Client struct {
 	events *notify.Queue[Event]
 	log    *notify.Log
 
-	draining chan struct{}   // closed when no more leases are granted
+	draining atomic.Bool     // no more leases are granted; set under mu
 	life     context.Context // ends at Close
 	end      context.CancelFunc
 
@@ -59,20 +60,19 @@ func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 	}
 	opts = opts.withDefaults()
 	c := &Client{
-		rdb:      rdb,
-		opts:     opts,
-		terms:    newTerms(opts, opts.TTL, 0),
-		keys:     keys.New(opts.Prefix, "lease"),
-		channel:  keys.Channel(opts.Prefix, newID()),
-		events:   notify.NewQueue(opts.OnEvent, opts.Logger),
-		log:      notify.NewLog(opts.Logger),
-		draining: make(chan struct{}),
-		leases:   map[*Lease]struct{}{},
-		waiters:  map[string]*waiter{},
+		rdb:     rdb,
+		opts:    opts,
+		terms:   newTerms(opts, opts.TTL, 0),
+		keys:    keys.New(opts.Prefix, "lease"),
+		channel: keys.Channel(opts.Prefix, newID()),
+		events:  notify.NewQueue(opts.OnEvent, opts.Logger),
+		log:     notify.NewLog(opts.Logger),
+		leases:  map[*Lease]struct{}{},
+		waiters: map[string]*waiter{},
 	}
 	script := batch.Options{
 		Script:   lua.Script("lease"),
-		Shared:   []any{opts.Owner, c.channel, opts.Tokens.String()},
+		Shared:   []any{opts.Owner, c.channel, opts.Tokens.String(), c.terms.waitArg},
 		Replicas: opts.Replicas,
 	}
 	var err error
@@ -85,12 +85,12 @@ func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 	return c, nil
 }
 
-// newID returns 96 random bits in 16 characters.
+// newID returns 72 random bits in 12 characters.
 func newID() string {
-	var bits [12]byte
-	var text [16]byte
+	var bits [9]byte
+	var text [12]byte
 	binary.LittleEndian.PutUint64(bits[:], rand.Uint64())
-	binary.LittleEndian.PutUint32(bits[8:], rand.Uint32())
+	bits[8] = byte(rand.Uint32())
 	base64.RawURLEncoding.Encode(text[:], bits[:])
 	return string(text[:])
 }
@@ -130,23 +130,13 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// drain stops further grants, and returns the live leases.
+// drain stops further grants, ends every wait, and returns the live leases.
 func (c *Client) drain() []*Lease {
+	defer c.nudgeWaiters()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.isDraining() {
-		close(c.draining)
-	}
+	c.draining.Store(true)
 	return slices.Collect(maps.Keys(c.leases))
-}
-
-func (c *Client) isDraining() bool {
-	select {
-	case <-c.draining:
-		return true
-	default:
-		return false
-	}
 }
 
 // await reports whether a condition on the fields under mu came true before ctx ended.

@@ -11,6 +11,19 @@ import (
 
 var errWaitLimit = errors.New("the wait limit has passed")
 
+// firstAnswerGrace is how long even the shortest wait limit allows for Redis's first answer.
+const firstAnswerGrace = 250 * time.Millisecond
+
+// limitPassed ends the wait, or returns a last limit for the first answer.
+func (w *waiter) limitPassed() (<-chan time.Time, error) {
+	grace := firstAnswerGrace - time.Since(w.began)
+	if grace <= 0 || !w.seen.at.IsZero() || w.trouble != nil {
+		return nil, errWaitLimit
+	}
+	w.overLimit = true
+	return time.After(grace), nil
+}
+
 // contextError matches both a context's error and its cause.
 func contextError(ctx context.Context) error {
 	err, cause := ctx.Err(), context.Cause(ctx)

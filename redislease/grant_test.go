@@ -264,7 +264,7 @@ func TestUncontendedCallsAreOneRoundTripEach(t *testing.T) {
 func TestRecordStaysCompact(t *testing.T) {
 	r := onReal(t)
 	long := strings.Repeat("x", 64)
-	c := r.client(options{Owner: long, TTL: 24 * time.Hour, TakeoverDelay: 24 * time.Hour})
+	c := r.client(options{Owner: long, TTL: 24 * time.Hour})
 	r.take(c, "n", redislease.WithLabel(long), redislease.WithMinToken(keys.MaxToken))
 	if got := r.rdb.ObjectEncoding(t.Context(), key("n")).Val(); got != "listpack" && got != "ziplist" {
 		t.Fatalf("the hash is a %s", got)

@@ -76,7 +76,7 @@ func (l *Lease) start(sent, now time.Time, provisional bool, granted Event) (ok 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.c.update(func() {
-		if ok = !l.c.isDraining(); ok {
+		if ok = !l.c.draining.Load(); ok {
 			l.c.leases[l] = struct{}{}
 		}
 	})

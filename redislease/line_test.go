@@ -64,7 +64,7 @@ func TestL6OrderSurvivesAnyCancellations(t *testing.T) {
 			}
 			r.release(lease)
 		}
-		if n := r.rdb.HLen(r.Context(), key("n")).Val(); n > 7 {
+		if n := r.rdb.HLen(r.Context(), key("n")).Val(); n > 5 {
 			r.Fatalf("places were left behind: %v", r.rdb.HGetAll(r.Context(), key("n")).Val())
 		}
 	})

@@ -4,15 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-
-	"github.com/fencepost/fencepost/internal/batch"
-)
-
-const (
-	releaseWait  = 5 * time.Second
-	releaseGrace = time.Second // after the caller's context has ended
 )
 
 // Release says that the work has stopped. It ends the lease's context, and
@@ -25,7 +17,6 @@ const (
 // the end of the takeover delay. The error matches ErrLost if the lease had
 // already been lost, or turns out to have been revoked.
 func (l *Lease) Release(ctx context.Context) error {
-	done := make(chan handBackResult, 1)
 	l.mu.Lock()
 	floor, settled := l.floor, l.settled
 	// Counted from before the lease ends, so that Shutdown never sees neither.
@@ -40,8 +31,7 @@ func (l *Lease) Release(ctx context.Context) error {
 	if settled {
 		l.c.update(func() { l.c.handBacks-- })
 	} else {
-		l.c.newHandBack(l.key, l.id, floor, l.terms, done).send()
-		result = awaitHandBack(ctx, done)
+		result = l.c.newHandBack(l.key, l.id, floor, l.terms).sendAndWait(ctx)
 	}
 
 	l.mu.Lock()
@@ -67,91 +57,4 @@ func (l *Lease) isReleased() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.released
-}
-
-func awaitHandBack(ctx context.Context, done <-chan handBackResult) handBackResult {
-	timer := time.NewTimer(releaseWait)
-	defer timer.Stop()
-	for cancelled := ctx.Done(); ; {
-		select {
-		case result := <-done:
-			return result
-		case <-cancelled:
-			cancelled = nil
-			timer.Reset(releaseGrace)
-		case <-timer.C:
-			return handBackResult{err: unavailable(errNoAnswer)}
-		}
-	}
-}
-
-// handBack gives an id's lease or place back to Redis. It has no goroutine:
-// each failure sets a timer for the next try, until the client closes or
-// whatever the id had must have expired.
-type handBack struct {
-	c        *Client
-	key      [1]string
-	args     []any
-	began    time.Time
-	lifetime time.Duration
-	failures int
-	done     chan<- handBackResult // told once, of success or of an outage; may be nil
-}
-
-type handBackResult struct {
-	revoked bool
-	err     error
-}
-
-// handBack gives back, in the background, an id under which no work runs.
-func (c *Client) handBack(key, id string, t *terms) {
-	c.update(func() { c.handBacks++ })
-	c.newHandBack(key, id, 0, t, nil).send()
-}
-
-// newHandBack leaves it to the caller to count it in c.handBacks.
-func (c *Client) newHandBack(key, id string, floor int64, t *terms, done chan<- handBackResult) *handBack {
-	h := &handBack{c: c, key: [1]string{key}, args: []any{id}, began: time.Now(), lifetime: t.ttl + t.delay, done: done}
-	if floor > 0 {
-		h.args = append(h.args, floor)
-	}
-	return h
-}
-
-func (h *handBack) send() {
-	h.c.calls.Submit(&batch.Op{Name: "release", Keys: h.key[:], Args: h.args, Done: h.answered})
-}
-
-func (h *handBack) answered(r batch.Result) {
-	var result handBackResult
-	if r.Err == nil {
-		reply, _ := r.Reply.(string)
-		outcome, message, handedOff := strings.Cut(reply, " ")
-		if handedOff {
-			h.c.deliver(message)
-		}
-		result.revoked = outcome == "revoked"
-	} else {
-		h.failures++
-		result.err = classify(r.Err)
-		if elapsed := time.Since(h.began); errors.Is(result.err, ErrUnavailable) {
-			quick := worthResending(h.failures, elapsed)
-			if !quick {
-				h.tell(result)
-			}
-			if quick || elapsed < h.lifetime && h.c.life.Err() == nil {
-				time.AfterFunc(backoff(h.failures, time.Second/2), h.send)
-				return
-			}
-		}
-	}
-	h.c.update(func() { h.c.handBacks-- })
-	h.tell(result)
-}
-
-func (h *handBack) tell(result handBackResult) {
-	if h.done != nil {
-		h.done <- result
-		h.done = nil
-	}
 }

@@ -133,6 +133,9 @@ func TestFormat1Opens(t *testing.T) {
 		if token := r.take(c, "counter").Token(); token != 42 {
 			r.Errorf("the counter gave %d", token)
 		}
+		if token := r.take(r.client(options{}), "released").Token(); token != 7258118400000001 {
+			r.Errorf("a counter ahead of the clock gave %d", token)
+		}
 		// Its holder expired long ago, so the place is handed the name, above the floor.
 		_, err = c.TryAcquire(r.Context(), "line")
 		r.is(err, redislease.ErrHeld)

@@ -22,7 +22,7 @@ const (
 func (c *Client) listen() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.subscribed || c.isDraining() {
+	if c.subscribed || c.draining.Load() {
 		return
 	}
 	c.subscribed = true
@@ -103,7 +103,7 @@ func (c *Client) nudgeWaiters() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, w := range c.waiters {
-		w.tell(news{})
+		w.box.post(news{})
 	}
 }
 
@@ -118,6 +118,6 @@ func (c *Client) deliver(message string) {
 	w := c.waiters[o.id]
 	c.mu.Unlock()
 	if w != nil {
-		w.tell(news{offer: o})
+		w.box.post(news{offer: o})
 	}
 }

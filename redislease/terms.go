@@ -15,7 +15,7 @@ type terms struct {
 	period                             time.Duration // how long a place in line lasts
 
 	// As the scripts read them.
-	ttlArg, tryArg, waitArg string
+	tryArg, waitArg string
 }
 
 func newTerms(o Options, ttl time.Duration, minToken int64) *terms {
@@ -30,7 +30,6 @@ func newTerms(o Options, ttl time.Duration, minToken int64) *terms {
 	if o.TakeoverDelay == 0 {
 		t.delay = min(ttl/3, maxDefaultDelay)
 	}
-	t.ttlArg = fmt.Sprint(millis(ttl))
 	t.tryArg = fmt.Sprint(millis(ttl), millis(t.delay), 0, minToken)
 	t.waitArg = fmt.Sprint(millis(ttl), millis(t.delay), millis(t.period), minToken)
 	return t

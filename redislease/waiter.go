@@ -19,8 +19,8 @@ type waiter struct {
 	terms *terms
 	key   string
 	began time.Time
-	news  chan news
-	timer *time.Timer // for the next request
+	box   *mailbox
+	first attempt // saves the usual call an allocation
 
 	id      string    // of the current place
 	placed  time.Time // when the id was made; beats count from here
@@ -41,12 +41,6 @@ type waiter struct {
 	lease *Lease
 }
 
-// news is an answer, a hand-off, or with neither a hint to ask Redis now.
-type news struct {
-	answer *attempt
-	offer  *offer
-}
-
 // attempt is one request, and then its answer.
 type attempt struct {
 	batch.Op
@@ -54,47 +48,35 @@ type attempt struct {
 	id   string
 	sent time.Time
 	key  [1]string
-	args [4]any
+	args [1]any
 }
 
-// firstAnswerGrace is how long even the shortest wait limit allows for Redis's first answer.
-const firstAnswerGrace = 250 * time.Millisecond
-
 func (w *waiter) run(ctx context.Context) (lease *Lease, err error) {
-	if err := ctx.Err(); err != nil {
+	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
-	if w.c.isDraining() {
-		return nil, ErrClosed
-	}
-	w.key, w.began, w.news = w.c.keys.Key(w.name), time.Now(), make(chan news, 8)
+	w.key, w.began, w.box = w.c.keys.Key(w.name), time.Now(), openMailbox()
 	var limit <-chan time.Time
 	if w.patient && w.waitLimit > 0 {
 		limit = time.After(w.waitLimit)
 	}
 
-	w.newPlace(w.began)
-	w.ask(w.began)
+	// Once it has a place id the waiter is nudged when the client closes, so look only afterwards.
+	if w.newPlace(w.began); !w.c.draining.Load() {
+		w.ask(w.began)
+	}
 	for lease == nil && err == nil {
-		var due <-chan time.Time
-		if w.timer != nil {
-			due = w.timer.C
+		if w.c.draining.Load() {
+			err = ErrClosed
+			break
 		}
 		select {
-		case n := <-w.news:
+		case n := <-w.box.news:
 			lease, err = w.hear(ctx, n)
-		case <-due:
-			w.ask(time.Now())
 		case <-limit:
-			if grace := firstAnswerGrace - time.Since(w.began); grace > 0 && w.seen.at.IsZero() && w.trouble == nil {
-				w.overLimit, limit = true, time.After(grace)
-			} else {
-				err = errWaitLimit
-			}
+			limit, err = w.limitPassed()
 		case <-ctx.Done():
 			err = w.withOutage(contextError(ctx))
-		case <-w.c.draining:
-			err = ErrClosed
 		}
 	}
 	w.finish(lease)
@@ -119,7 +101,7 @@ func (w *waiter) newPlace(now time.Time) {
 // waiter asks again later whether or not this one is answered.
 func (w *waiter) ask(now time.Time) {
 	if w.patient {
-		w.askIn(w.terms.period / 3)
+		w.box.nudgeIn(w.terms.period / 3)
 	}
 	if w.last != nil && w.last.Queued() {
 		return
@@ -129,20 +111,22 @@ func (w *waiter) ask(now time.Time) {
 		w.newPlace(now)
 	}
 
-	a := &attempt{id: w.id, sent: now, key: [1]string{w.key}}
+	a := &w.first
+	if a.id != "" {
+		a = new(attempt)
+	}
+	a.id, a.sent, a.key[0] = w.id, now, w.key
 	a.Op = batch.Op{Name: "grant", Keys: a.key[:], Confirm: true, Early: true, Done: func(r batch.Result) { w.answered(a, r) }}
 	beat := now.Sub(w.placed).Microseconds()
+	a.Args = append(a.args[:0], w.id)
 	switch {
 	case w.joined:
 		a.Name, a.Early = "heartbeat", false
-		a.Args = append(a.args[:0], w.id, w.terms.ttlArg, millis(w.terms.period), beat)
-	case w.patient:
-		a.Args = append(a.args[:0], w.id, w.terms.waitArg)
-	default:
-		a.Args = append(a.args[:0], w.id, w.terms.tryArg)
-	}
-	if !w.joined && (w.label != "" || beat > 0) {
-		a.Args = append(a.Args, w.label, beat)
+		a.Args = append(a.Args, millis(w.terms.period), beat)
+	case !w.patient:
+		a.Args = append(a.Args, w.terms.tryArg, w.label)
+	case w.terms != w.c.terms || w.label != "" || beat > 0:
+		a.Args = append(a.Args, w.terms.waitArg, w.label, beat)
 	}
 	if w.silent.IsZero() {
 		w.silent = now
@@ -152,29 +136,13 @@ func (w *waiter) ask(now time.Time) {
 	w.c.calls.Submit(&a.Op)
 }
 
-func (w *waiter) askIn(d time.Duration) {
-	if w.timer == nil {
-		w.timer = time.NewTimer(d)
-	} else {
-		w.timer.Reset(d)
-	}
-}
-
-// tell may drop news when the waiter is far behind: the next heartbeat recovers it.
-func (w *waiter) tell(n news) {
-	select {
-	case w.news <- n:
-	default:
-	}
-}
-
 // answered runs on a flight's goroutine.
 func (w *waiter) answered(a *attempt, r batch.Result) {
 	a.Result = r
 	w.mu.Lock()
 	over, lease := w.over, w.lease
 	if !over {
-		w.tell(news{answer: a})
+		w.box.post(news{answer: a})
 	}
 	w.mu.Unlock()
 
@@ -192,7 +160,7 @@ func (w *waiter) hear(ctx context.Context, n news) (*Lease, error) {
 		return w.hearAnswer(ctx, n.answer, now)
 	case n.offer != nil && n.offer.id == w.id:
 		return w.hearOffer(ctx, n.offer, now)
-	case n == news{} && w.patient:
+	case n == news{} && !w.c.draining.Load() && (w.patient || w.unheard == 0):
 		w.ask(now)
 	}
 	return nil, nil
@@ -255,7 +223,7 @@ func (w *waiter) keepWaiting(s sighting, sent, now time.Time) error {
 		w.c.listen()
 	}
 	// Nothing is published when a takeover delay ends, so be there on time.
-	w.askIn(min(sent.Add(w.terms.period/3).Sub(now), s.freeIn))
+	w.box.nudgeIn(min(sent.Add(w.terms.period/3).Sub(now), s.freeIn))
 	return nil
 }
 
@@ -274,7 +242,7 @@ func (w *waiter) lostPlace(s sighting, now time.Time) {
 			slog.String("name", w.name), slog.Int64("token", w.seen.token), slog.Duration("remaining", freeAt.Sub(now)))
 	}
 	w.waitOut, w.exposed = freeAt, false
-	w.askIn(min(w.terms.period/3, freeAt.Sub(now)))
+	w.box.nudgeIn(min(w.terms.period/3, freeAt.Sub(now)))
 }
 
 func (w *waiter) rejoin(now time.Time) {
@@ -293,7 +261,7 @@ func (w *waiter) retry(err error, now time.Time) error {
 	if w.patient && w.failures > 1 {
 		w.c.log.Print(slog.LevelWarn, "waiting for Redis to grant a lease", slog.String("name", w.name), slog.Any("error", err))
 	}
-	w.askIn(backoff(w.failures, w.terms.period/3))
+	w.box.nudgeIn(backoff(w.failures, w.terms.period/3))
 	return nil
 }
 
@@ -311,9 +279,6 @@ func (w *waiter) accept(ctx context.Context, g grant, sent, now time.Time, provi
 
 // finish gives back whatever Redis may hold for a call that got no lease.
 func (w *waiter) finish(lease *Lease) {
-	if w.timer != nil {
-		w.timer.Stop()
-	}
 	if w.last != nil && w.last.Withdraw() {
 		w.unheard--
 	}
@@ -324,4 +289,5 @@ func (w *waiter) finish(lease *Lease) {
 		w.c.handBack(w.key, w.id, w.terms)
 	}
 	w.c.update(func() { delete(w.c.waiters, w.id) })
+	w.box.close()
 }

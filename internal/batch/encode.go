@@ -5,10 +5,10 @@ import "strconv"
 // encode lays out a script call as lua/batch.lua reads it. It moves the early
 // operations to the front of ops, which is then the order of the replies.
 func (b *Batcher) encode(ops []*Op, source bool) []any {
-	keyCount, argCount, early := 0, len(b.opts.Shared), 0
+	keyCount, argCount, early := 0, len(b.opts.Shared)+4, 0 // with room for two runs
 	for i, op := range ops {
 		keyCount += len(op.Keys)
-		argCount += 1 + len(op.Args)
+		argCount += len(op.Args)
 		if op.Early {
 			copy(ops[early+1:], ops[early:i])
 			ops[early] = op
@@ -29,12 +29,16 @@ func (b *Batcher) encode(ops []*Op, source bool) []any {
 	}
 	args = append(args, b.opts.Shared...)
 
-	var word any
-	for i, op := range ops {
-		if i == 0 || !sameShape(op, ops[i-1]) {
-			word = op.Name + " " + strconv.Itoa(len(op.Keys)) + " " + strconv.Itoa(len(op.Args))
+	for len(ops) > 0 {
+		first, run := ops[0], 1
+		for run < len(ops) && sameShape(first, ops[run]) {
+			run++
 		}
-		args = append(append(args, word), op.Args...)
+		args = append(args, first.Name+" "+strconv.Itoa(len(first.Keys))+" "+strconv.Itoa(len(first.Args)), run)
+		for _, op := range ops[:run] {
+			args = append(args, op.Args...)
+		}
+		ops = ops[run:]
 	}
 	return args
 }

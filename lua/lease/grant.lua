@@ -1,43 +1,56 @@
 -- grant: take a name if it is free and nobody is ahead, or else join its line.
 --
 -- Key        the record
--- Arguments  id        random, and the same in every copy of this request
---            terms     "TTL DELAY PERIOD MINTOKEN"; PERIOD is how long a place lasts, and 0 never joins
---            label     optional
---            beat      optional: the sender's timestamp, as in heartbeat.lua
+-- Arguments  id     random, and the same in every copy of this request
+--            terms  optional: "TTL DELAY PERIOD MINTOKEN"; a place lasts for PERIOD, and 0 never joins
+--            label  optional
+--            beat   optional: the sender's timestamp, as in heartbeat.lua
 -- Replies    "granted TOKEN free|takeover"  for a full TTL from now
---            "waiting SIGHTING"             the id has a place
+--            a sighting, "waiting ..."      the id has a place
 --            "lapsed"                       the id was granted or given back before, and is spent
 --            a status, as in inspect.lua    the name is taken, and PERIOD is 0
 
 do
-  local parsed, ttl, delay, period, minToken -- a batch's terms are nearly always the same
+  -- A batch's grants nearly always have the same terms, and so the same plain state but for the id.
+  local parsed, ttl, delay, period, minToken, plain, plainTail, plainWindow, plainExpiry, plainReply
 
   function ops.grant(key, id, terms, label, beat)
+    terms, label = terms or senderTerms, label or ''
     if terms ~= parsed then
-      local a, b, c, d = match(terms, '^(%d+) (%d+) (%d+) (%d+)$')
-      parsed, ttl, delay, period, minToken = terms, tonumber(a), tonumber(b), tonumber(c), tonumber(d)
-    end
-    load(key)
-    if r.id == id then
-      return extend(ttl) and granted() or 'lapsed'
+      local ttlText, delayText, periodText, minTokenText = match(terms, '^(%d+) (%d+) (%d+) (%d+)$')
+      parsed, ttl, delay, period, minToken = terms, ttlText + 0, delayText + 0, periodText + 0, minTokenText + 0
+      plain = senderTokens == 'clock' and minToken <= nowMicros and ttl + delay <= SHORT_LIFE and #nowMicrosText == 16
+      plainTail = ' ' .. nowMicrosText .. ' ' .. ttlText .. ' ' .. delayText .. ' ' .. sub(nowMicrosText, 1, -4)
+      plainWindow = sub(plainTail, TTL_AT - ID_END, -5)
+      plainReply = 'granted ' .. nowMicrosText .. ' free'
     end
 
+    -- The usual case: a new or plainly released name, whose counter the clock has passed.
+    local state = call('HGET', key, 's')
+    if plain and label == '' and (not state or sub(state, 1, ID_AT - 1) == PLAIN_FREE
+        and sub(state, ID_AT, ID_END) ~= id and sub(state, TOKEN_AT, TOKEN_END) + 0 < nowMicros) then
+      call('HSET', key, 's', PLAIN_HELD .. id .. plainTail, 'o', sender)
+      if not state or sub(state, TTL_AT, -5) ~= plainWindow then
+        plainExpiry = plainExpiry or keyExpiry(now, SHORT_LIFE)
+        call('PEXPIREAT', key, plainExpiry)
+      end
+      return plainReply
+    end
+
+    local r = load(key, state)
+    if r.id == id then return r.extend() and r.granted() or 'lapsed' end
+
+    beat = (beat or 0) + 0
     if r.first ~= '' then
-      local line = theLine()
-      local place = line.place(id)
-      if place then return line.poll(place, period, tonumber(beat or 0)) end
-      local first = isFree() and line.first()
-      if first and not line.handOff(first) then outOfTokens() end
+      local place = r.line().place(id)
+      if place then return r.line().poll(place, period, beat) end
+      local due = r.isFree() and r.line().due()
+      if due then r.handOff(due) end
     end
 
-    if isFree() then
-      local token = nextToken(senderTokens, minToken) or outOfTokens()
-      setHolder(HELD, id, token, senderTokens, now + ttl, ttl, delay, sender, label or '')
-      return granted()
-    end
-    if period == 0 then return status() end
-    theLine().join(id, ttl, delay, period, minToken, label or '', tonumber(beat or 0))
-    return 'waiting ' .. theLine().sighting()
+    local asker = { id = id, ttl = ttl, delay = delay, tokens = senderTokens, minToken = minToken, owner = sender, label = label }
+    if r.isFree() then return r.grant(asker) end
+    if period == 0 then return r.status() end
+    return r.line().join(asker, period, beat)
   end
 end

@@ -6,6 +6,5 @@
 --            remaining is until expiry when held, and until free when cooling.
 
 function ops.inspect(key)
-  load(key)
-  return status()
+  return load(key).status()
 end

@@ -8,9 +8,17 @@
 --            "absent"  the id held no lease: it only waited, or this is a repeat
 
 function ops.release(key, id, floor)
-  load(key)
-  writeDespiteMaxmemory()
-  floor = floor and tonumber(floor) or 0
+  -- The usual case: only the phase changes.
+  local state = call('HGET', key, 's')
+  if state and not floor and sub(state, 1, ID_END) == PLAIN_HELD .. id then
+    writeDespiteMaxmemory(key)
+    call('HSET', key, 's', PLAIN_FREE .. sub(state, ID_AT))
+    return 'released'
+  end
+
+  local r = load(key, state)
+  writeDespiteMaxmemory(key)
+  floor = (floor or 0) + 0
   local lift = floor > r.token and floor > r.floor
   if lift and senderTokens == 'counter' then r.kept = 'k' end
 
@@ -18,27 +26,25 @@ function ops.release(key, id, floor)
     local reply = r.phase == REVOKED and 'revoked' or 'released'
     if lift then r.token = floor end
     r.phase = FREE
-    local first = r.first ~= '' and theLine().first()
-    local message = first and theLine().handOff(first)
-    if not message then
-      save()
-    elseif first.channel == senderChannel then
-      return reply .. ' ' .. message
+    local due = r.first ~= '' and r.line().due()
+    if not (due and r.nextToken(due)) then
+      r.save()
+      return reply
     end
-    return reply
+    local message = r.handOff(due)
+    return due.channel == senderChannel and reply .. ' ' .. message or reply
   end
 
-  local place = r.first ~= '' and theLine().place(id)
-  if place then theLine().remove(place) end
+  local place = r.first ~= '' and r.line().place(id)
+  if place then r.line().remove(place) end
   if r.phase == FREE then
     -- The id stays behind, so that a grant which this release overtook is refused.
     if lift then r.token = floor end
     r.id = id
-    save()
+    r.save()
   elseif lift then
     r.floor = floor
-    call('HSET', key, 'f', text(floor))
-    save()
+    r.save('f', text(floor))
   end
   return 'absent'
 end

@@ -7,10 +7,10 @@
 --            a status, as in inspect.lua, when the token is not the holder's
 
 function ops.revoke(key, token)
-  load(key)
-  if isFree() or r.token ~= tonumber(token) then return status() end
-  writeDespiteMaxmemory()
+  local r = load(key)
+  if r.isFree() or r.token ~= token + 0 then return r.status() end
+  writeDespiteMaxmemory(key)
   r.phase = REVOKED
-  save()
+  r.save()
   return 'revoked'
 end

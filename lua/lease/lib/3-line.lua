@@ -7,19 +7,13 @@
 --
 -- BEAT is the waiter's own timestamp of the heartbeat that EXPIRES rests on.
 
--- Making functions costs time on every call, and most calls meet no line.
-local lineFunctions
-local function theLine()
-  if lineFunctions then return lineFunctions end
+local function newLine(r)
   local line = {}
-  lineFunctions = line
 
   -- listens is true, false, or nil when Redis will not say.
   local listeners = {}
   local function listens(channel)
-    if listeners[channel] == nil then
-      listeners[channel] = redis.pcall('PUBSUB', 'NUMSUB', channel) or {}
-    end
+    listeners[channel] = listeners[channel] or redis.pcall('PUBSUB', 'NUMSUB', channel) or {}
     local count = listeners[channel][2]
     return count and count > 0
   end
@@ -28,17 +22,16 @@ local function theLine()
     local fields = call('HMGET', r.key, '@' .. id, '=' .. id, '<' .. id, '>' .. id)
     if not fields[1] then return nil end
     local expires, beat, listening = match(fields[1], '^(%d+) (%d+) (%d)$')
+    local asked = fields[2]
     local ttl, delay, tokens, minToken, channelBytes, ownerBytes, channelAt =
-      match(fields[2], '^(%d+) (%d+) (%a+) (%d+) (%d+) (%d+) ()')
+      match(asked, '^(%d+) (%d+) (%a+) (%d+) (%d+) (%d+) ()')
     local ownerAt = channelAt + channelBytes
     local labelAt = ownerAt + ownerBytes
     return {
       id = id, before = fields[3], after = fields[4],
-      expires = tonumber(expires), beat = tonumber(beat), listening = listening == '1',
-      ttl = tonumber(ttl), delay = tonumber(delay), tokens = tokens, minToken = tonumber(minToken),
-      channel = fields[2]:sub(channelAt, ownerAt - 1),
-      owner = fields[2]:sub(ownerAt, labelAt - 1),
-      label = fields[2]:sub(labelAt),
+      expires = expires + 0, beat = beat + 0, listening = listening == '1',
+      ttl = ttl + 0, delay = delay + 0, tokens = tokens, minToken = minToken + 0,
+      channel = sub(asked, channelAt, ownerAt - 1), owner = sub(asked, ownerAt, labelAt - 1), label = sub(asked, labelAt),
     }
   end
 
@@ -52,10 +45,10 @@ local function theLine()
   -- A place counts as listening only once this server has seen its subscription,
   -- so a waiter that has none, or has it on another node, is never passed over.
   local function pulse(expires, beat)
-    return text(expires) .. ' ' .. text(beat) .. (listens(senderChannel) and ' 1' or ' 0')
+    return string.format('%.0f %.0f %d', expires, beat, listens(senderChannel) and 1 or 0)
   end
 
-  function line.join(id, ttl, delay, period, minToken, label, beat)
+  function line.join(asker, period, beat)
     -- Waiters that die behind a live one would pile up while the name is held.
     local last = r.first ~= '' and line.place(call('HGET', r.key, '<'))
     while last and last.expires <= now do
@@ -63,26 +56,22 @@ local function theLine()
       last = last.before ~= '' and line.place(last.before)
     end
 
-    local before = last and last.id or ''
-    local asked = table.concat({ text(ttl), text(delay), senderTokens, text(minToken),
-      #senderChannel, #sender, senderChannel .. sender .. label }, ' ')
+    local id, before = asker.id, last and last.id or ''
+    local asked = string.format('%d %d %s %.0f %d %d ', asker.ttl, asker.delay, asker.tokens, asker.minToken,
+      #senderChannel, #asker.owner) .. senderChannel .. asker.owner .. asker.label
     call('HSET', r.key, '@' .. id, pulse(now + period, beat), '=' .. id, asked,
       '<' .. id, before, '>' .. id, '', '>' .. before, id, '<', id)
     if before == '' then
-      call('HSETNX', r.key, 'b', text(nowMicros))
+      call('HSETNX', r.key, 'b', nowMicrosText)
       r.first = id
-      save()
+      r.save()
     end
+    return line.sighting('waiting')
   end
 
-  -- Heartbeats can arrive out of order, so neither number ever falls.
-  function line.keep(place, period, beat)
-    call('HSET', r.key, '@' .. place.id, pulse(math.max(place.expires, now + period), math.max(place.beat, beat)))
-  end
-
-  -- first finds who is due a free name, dropping expired places on the way.
+  -- due finds who is due a free name, and drops expired places on the way.
   -- The caller, if it has a place, is alive whatever its pulse says.
-  function line.first(caller)
+  function line.due(caller)
     local id = r.first
     while id ~= '' do
       local place = line.place(id)
@@ -97,49 +86,32 @@ local function theLine()
     return nil
   end
 
-  -- handOff grants to a place until that place would have expired, so that a
-  -- dead waiter costs little. It returns the message, or nil without a token.
-  function line.handOff(place)
-    local token = nextToken(place.tokens, place.minToken)
-    if not token then return nil end
-    line.remove(place)
-    setHolder(PROVISIONAL, place.id, token, place.tokens, place.expires, place.ttl, place.delay, place.owner, place.label)
-    local message = place.id .. ' ' .. text(place.beat) .. ' ' .. granted()
-    redis.pcall('PUBLISH', place.channel, message) -- a hint, and the user may lack the right
-    return message
-  end
-
-  -- sighting is what a waiter learns of the name: "TOKEN FREEIN BIRTH PHASE ID".
-  function line.sighting()
-    local freeIn = isFree() and 0 or r.deadline + r.delay - now
-    return table.concat({ text(r.token), text(freeIn), call('HGET', r.key, 'b') or '0',
-      r.phase == FREE and 'released' or 'unreleased', r.id }, ' ')
-  end
-
-  -- poll is a waiter's visit: it keeps the place, and moves the line if the name is free.
+  -- poll is a waiter's visit: it moves the line if the name is free, and keeps the place.
   function line.poll(place, period, beat)
-    if isFree() then
-      local first = line.first(place.id)
-      if first.id == place.id then
-        local token = nextToken(first.tokens, first.minToken) or outOfTokens()
-        line.remove(first)
-        setHolder(HELD, first.id, token, first.tokens, now + first.ttl, first.ttl, first.delay, first.owner, first.label)
-        return granted()
-      end
-      if not line.handOff(first) then outOfTokens() end
+    if r.isFree() then
+      local due = line.due(place.id)
+      if due.id == place.id then return r.grant(due) end
+      r.handOff(due)
     end
-    line.keep(place, period, beat)
-    return 'waiting ' .. line.sighting()
+    -- Heartbeats can arrive out of order, so neither number ever falls.
+    call('HSET', r.key, '@' .. place.id, pulse(math.max(place.expires, now + period), math.max(place.beat, beat)))
+    return line.sighting('waiting')
+  end
+
+  -- sighting is what a waiter learns of the name: "WORD TOKEN FREEIN BIRTH released|unreleased ID".
+  function line.sighting(word)
+    return string.format('%s %.0f %.0f %s %s %s', word, r.token, r.isFree() and 0 or r.deadline + r.delay - now,
+      call('HGET', r.key, 'b') or '0', r.phase == FREE and 'released' or 'unreleased', r.id)
   end
 
   -- count is exact for a line of up to 256. A longer one would cost too much
   -- to read, and its count includes expired places that are not yet dropped.
   function line.count()
-    local places = math.floor((call('HLEN', r.key) - 7) / 4)
+    local places = math.floor((call('HLEN', r.key) - 5) / 4)
     if places > 256 then return places end
     local fields, live = call('HGETALL', r.key), 0
     for i = 1, #fields, 2 do
-      if fields[i]:sub(1, 1) == '@' and tonumber(match(fields[i + 1], '^%d+')) > now then live = live + 1 end
+      if sub(fields[i], 1, 1) == '@' and match(fields[i + 1], '^%d+') + 0 > now then live = live + 1 end
     end
     return live
   end
