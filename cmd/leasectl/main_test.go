@@ -1,10 +1,13 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -27,9 +30,16 @@ type suite struct{ m *testing.M }
 
 func (s suite) Run() int {
 	logging.Disable()
+	_ = flag.Set("test.parallel", "8") // as a default: most of these tests only wait
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "FENCEPOST_") && !strings.HasPrefix(name, "FENCEPOST_TEST_") {
 			_ = os.Unsetenv(name)
+		}
+	}
+	// Under nohup these are ignored, which leasectl would inherit. Caught ones are not inherited.
+	for _, sig := range []os.Signal{syscall.SIGHUP, os.Interrupt} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
 		}
 	}
 	// Under -race, every leasectl would otherwise idle for a second as it exits.

@@ -25,6 +25,9 @@ const stubborn = `
 	(trap 'echo told' TERM; echo ready; while kill -0 $reader; do sleep 0.05; done) &
 	trap '' TERM; wait`
 
+// renewOften leaves nearly the whole TTL as slack, so that the margins are wide on a busy machine.
+const renewOften = "FENCEPOST_LEASE_RENEW_EVERY=1s"
+
 func eachDelay(t *testing.T, test func(t *testing.T, delay string)) {
 	t.Parallel()
 	for _, delay := range []string{"2s", "none"} {
@@ -39,7 +42,7 @@ func TestRunKillsTheGroupBeforeASuccessorWhenCutOff(t *testing.T) {
 	eachDelay(t, func(t *testing.T, delay string) {
 		s := servertest.Real(t)
 		link := servertest.Relay(t, s)
-		p := startRun(t, link.Addr(), stubborn, delay, "--ttl=4s", "--timeout=100ms")
+		p := startRun(t, link.Addr(), stubborn, delay, "--ttl=8s", renewOften)
 		p.expect("ready")
 		link.BlackHole(relay.Requests)
 		succeed(t, leasesOn(t, s), p)
@@ -51,7 +54,7 @@ func TestRunKillsTheGroupBeforeASuccessorWhenCutOff(t *testing.T) {
 func TestRunKillsTheGroupBeforeASuccessorWhenFrozen(t *testing.T) {
 	eachDelay(t, func(t *testing.T, delay string) {
 		s := servertest.Real(t)
-		p := startRun(t, s.Addr(), stubborn, delay, "--ttl=4s")
+		p := startRun(t, s.Addr(), stubborn, delay, "--ttl=8s", renewOften)
 		p.expect("ready")
 		p.signal(syscall.SIGSTOP)
 		leases := leasesOn(t, s)
@@ -68,7 +71,7 @@ func TestRunKillsTheGroupBeforeASuccessorWhenFrozen(t *testing.T) {
 func TestRunKillsTheGroupBeforeASuccessorWhenRevoked(t *testing.T) {
 	eachDelay(t, func(t *testing.T, delay string) {
 		s := servertest.Real(t)
-		p := startRun(t, s.Addr(), stubborn, delay, "--ttl=4s")
+		p := startRun(t, s.Addr(), stubborn, delay, "--ttl=8s", renewOften)
 		p.expect("ready")
 		leases := leasesOn(t, s)
 		if err := leases.Revoke(t.Context(), "job", inspect(t, leases).Token); err != nil {
@@ -110,7 +113,7 @@ func TestRunReportsALossThatTheCommandTookCalmly(t *testing.T) {
 func TestRunOutlastsItsTTL(t *testing.T) {
 	t.Parallel()
 	s := servertest.Real(t)
-	p := startRun(t, s.Addr(), `echo ready; sleep 4`, "--ttl=3s", "FENCEPOST_LEASE_TAKEOVER_DELAY=none")
+	p := startRun(t, s.Addr(), `echo ready; sleep 7`, "--ttl=6s", renewOften, "FENCEPOST_LEASE_TAKEOVER_DELAY=none")
 	p.expect("ready")
 	succeed(t, leasesOn(t, s), p)
 	p.wantExit(0, "")

@@ -31,6 +31,7 @@ import (
 //	hold NAME [TTL [LABEL]]    take a lease and never renew it; sets $TOKEN
 //	release NAME
 //	save NAME FILE             save a checkpoint
+//	work FLEET ERROR ATTEMPTS  start a fleet's worker
 //	status N COMMAND...        run a command, and check its exit status
 //	await REGEXP COMMAND...    run a command until its stdout matches
 //
@@ -55,7 +56,7 @@ func TestScripts(t *testing.T) {
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
 					"redis": w.startRedis, "cluster": w.startCluster, "server": w.tellServer,
-					"hold": w.hold, "release": w.release, "save": w.save,
+					"hold": w.hold, "release": w.release, "save": w.save, "work": w.work,
 					"status": wantStatus, "await": await,
 				},
 			})

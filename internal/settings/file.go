@@ -45,7 +45,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 			// The parser's message quotes the alias, which may be a password.
 			return nil, errors.New("a value begins with *, which YAML reads as an alias: put it in single quotes")
 		case err != nil:
-			return nil, fmt.Errorf("%w (indent with spaces, and put a value with special characters in single quotes)", err)
+			return nil, fmt.Errorf("%w (%s)", err, syntaxHint(text))
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document: remove the --- line", document.Line)
@@ -53,6 +53,22 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// syntaxHint looks for the causes of a syntax error that are hard to see.
+func syntaxHint(text []byte) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		switch {
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf("line %d has a no-break space: retype it", i+1)
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("line %d is indented with a tab: use spaces", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("line %d is a Markdown fence: remove it", i+1)
+		}
+	}
+	return "check the indentation, and put a value with special characters in single quotes"
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
@@ -114,9 +130,13 @@ func (r *fileReader) section(prefix string, node *yaml.Node) {
 
 func (r *fileReader) setting(k key, label, node *yaml.Node) {
 	text, err := nodeText(k, label, node)
-	if err != nil {
+	switch {
+	case err != nil:
 		r.fault(label, k.name+" "+err.Error())
-	} else if text != "" {
+	case text == "" && k.name == "prefix":
+		// A template that failed to fill it in would move a program to other leases.
+		r.fault(label, "prefix has no value: give it one, or remove the line for the default")
+	case text != "":
 		r.values[k.name] = value{Setting{Key: k.name, Layer: FromFile, Source: fmt.Sprintf("%s:%d", r.path, label.Line)}, text}
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
-
 var (
 	bareNumber   = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)$`)
 	durationTerm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*(\pL+)\s*`)
@@ -40,10 +38,10 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, fmt.Errorf("%q has an unknown unit: use ms, s, m, h or d, as in 30s", text)
 		}
 		d, err := time.ParseDuration(term[1] + unit)
-		if err != nil || d > (math.MaxInt64-total)/times {
+		if err != nil || int64(d) > int64(math.MaxInt64-total)/times {
 			return 0, fmt.Errorf("%q is too long: the most is 292 years", text)
 		}
-		total += d * times
+		total += d * time.Duration(times)
 		if rest = rest[len(term[0]):]; rest == "" {
 			return total, nil
 		}
@@ -51,7 +49,7 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 // durationUnit gives a word's meaning as a multiple of a unit that package time knows.
-func durationUnit(word string) (unit string, times time.Duration) {
+func durationUnit(word string) (unit string, times int64) {
 	switch word {
 	case "ns", "us", "µs", "μs":
 		return word, 1
@@ -64,7 +62,7 @@ func durationUnit(word string) (unit string, times time.Duration) {
 	case "h", "hr", "hrs", "hour", "hours":
 		return "h", 1
 	case "d", "day", "days":
-		return "h", day / time.Hour
+		return "h", 24
 	}
 	return "", 0
 }

@@ -64,6 +64,7 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration; run has more.`,
 		a.revokeCommand(),
 		a.runCommand(),
 		a.checkpointCommand(),
+		a.fleetCommand(),
 		a.doctorCommand(),
 		a.configCommand(),
 	)
@@ -93,7 +94,7 @@ func needSubcommand(cmd *cobra.Command, args []string) error {
 	}
 	cmd.SuggestionsMinimumDistance = 2
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0]) //nolint:revive,staticcheck // a question
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0]) //nolint:staticcheck // a question
 	}
 	return fmt.Errorf("unknown command %q", args[0])
 }

@@ -143,6 +143,9 @@ func (a *app) finish(ctx context.Context, lease *redislease.Lease, result superv
 	if !result.Gone {
 		return &exitError{statusLost, errors.Join(lost, runErr, errors.New("the lease is left to expire"))}
 	}
+	if lost != nil {
+		ctx = lease.Context() // Redis may well be away: wait for it only briefly
+	}
 	ctx, cancel := a.bounded(ctx)
 	defer cancel()
 	switch err := lease.Release(ctx); {
@@ -155,8 +158,10 @@ func (a *app) finish(ctx context.Context, lease *redislease.Lease, result superv
 		a.warn(fmt.Sprintf("the lease is left to expire: %v", err))
 	}
 	switch {
+	case lost != nil && runErr != nil:
+		return &exitError{statusLost, errors.Join(lost, runErr)}
 	case lost != nil:
-		return &exitError{statusLost, fmt.Errorf("%w; the command ended with status %d", errors.Join(lost, runErr), result.Status)}
+		return &exitError{statusLost, fmt.Errorf("%w; the command ended with status %d", lost, result.Status)}
 	case runErr != nil:
 		return runErr
 	case result.Status != 0:

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/fencepost/fencepost/internal/safetext"
 )
@@ -40,6 +41,9 @@ func RunIfHelper() {
 
 // launch starts the job's command in a new group, and returns the id of both.
 func launch(job Job, g *guard, t *terminal) (int, error) {
+	if !time.Now().Before(job.Schedule().Term) {
+		return 0, errors.New("time ran out before the command could start")
+	}
 	program, err := self()
 	if err != nil {
 		return 0, err
