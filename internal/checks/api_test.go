@@ -1,0 +1,150 @@
+package checks
+
+import (
+	"flag"
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	module   = "github.com/fencepost/fencepost/"
+	root     = "../.."
+	baseline = "testdata/api.txt"
+)
+
+var update = flag.Bool("update", false, "add new features to "+baseline)
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Dir, cmd.Stderr = root, os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+// The baseline has one feature a line. -update only ever adds to it.
+func TestPublicAPI(t *testing.T) {
+	public := slices.DeleteFunc(goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."),
+		func(path string) bool { return path == "" || strings.Contains(path, "/internal/") })
+	exports := map[string]string{}
+	for _, line := range goList(t, append([]string{"-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}"}, public...)...) {
+		path, file, _ := strings.Cut(line, " ")
+		exports[path] = file
+	}
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	var current []string
+	for _, path := range public {
+		pkg, err := compiled.Import(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		current = append(current, features(pkg)...)
+	}
+
+	promised := strings.FieldsFunc(read(t, baseline), func(r rune) bool { return r == '\n' || r == '\r' })
+	for _, feature := range promised {
+		if !slices.Contains(current, feature) {
+			t.Errorf("removed or changed, which breaks programs: %s", feature)
+		}
+	}
+	for _, feature := range current {
+		if !slices.Contains(promised, feature) && !*update {
+			t.Errorf("new, and for ever once recorded with `go test ./internal/checks -update`: %s", feature)
+		}
+	}
+	if *update && !t.Failed() {
+		slices.Sort(current)
+		if err := os.WriteFile(baseline, []byte(strings.Join(current, "\n")+"\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func features(pkg *types.Package) (lines []string) {
+	add := func(format string, args ...any) {
+		lines = append(lines, strings.TrimPrefix(pkg.Path(), module)+": "+fmt.Sprintf(format, args...))
+	}
+	show := func(t types.Type) string {
+		return types.TypeString(withoutNames(t), func(other *types.Package) string {
+			if other == pkg {
+				return ""
+			}
+			return other.Name()
+		})
+	}
+	for _, name := range pkg.Scope().Names() {
+		if !token.IsExported(name) {
+			continue
+		}
+		switch object := pkg.Scope().Lookup(name).(type) {
+		case *types.Const:
+			add("const %s %s = %s", name, show(object.Type()), object.Val().ExactString())
+		case *types.Var:
+			add("var %s %s", name, show(object.Type()))
+		case *types.Func:
+			add("func %s %s", name, show(object.Type()))
+		case *types.TypeName:
+			switch shape := object.Type().Underlying().(type) {
+			case *types.Struct:
+				add("type %s struct, comparable: %v", name, types.Comparable(shape))
+				for i := range shape.NumFields() {
+					if field := shape.Field(i); field.Exported() {
+						add("field %s.%s %s", name, field.Name(), strings.TrimSpace(show(field.Type())+" "+shape.Tag(i)))
+					}
+				}
+			case *types.Interface: // on one line, since a new method breaks implementations
+				var methods []string
+				for method := range shape.Methods() {
+					methods = append(methods, method.Name()+" "+show(method.Type()))
+				}
+				add("type %s interface { %s }", name, strings.Join(methods, "; "))
+			default:
+				add("type %s %s", name, strings.ReplaceAll(show(shape), "\n", " "))
+			}
+			for method := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
+				if method.Obj().Exported() {
+					receiver := method.Obj().Type().(*types.Signature).Recv().Type()
+					add("method (%s).%s %s", show(receiver), method.Obj().Name(), show(method.Type()))
+				}
+			}
+		}
+	}
+	return lines
+}
+
+// withoutNames drops the names of a function's parameters, which callers do not depend on.
+func withoutNames(t types.Type) types.Type {
+	f, ok := t.(*types.Signature)
+	if !ok || f.TypeParams().Len() > 0 {
+		return t
+	}
+	strip := func(tuple *types.Tuple) *types.Tuple {
+		var vars []*types.Var
+		for v := range tuple.Variables() {
+			vars = append(vars, types.NewParam(token.NoPos, nil, "", withoutNames(v.Type())))
+		}
+		return types.NewTuple(vars...)
+	}
+	return types.NewSignatureType(nil, nil, nil, strip(f.Params()), strip(f.Results()), f.Variadic())
+}
+
+func TestCoreCompilesNothingHeavy(t *testing.T) {
+	needed := goList(t, "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", "github.com/redis/go-redis/v9")
+	for _, path := range goList(t, "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}",
+		"./redislease/...", "./fencedstore", "./fencedstore/sqlstore", "./fencedstore/einostore") {
+		if path != "" && path+"/" != module && !slices.Contains(needed, path) {
+			t.Errorf("users of the core would compile %s", path)
+		}
+	}
+}
