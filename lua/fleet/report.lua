@@ -17,7 +17,7 @@ function ops.report(names, due, channel, name, stamp, run, token, outcome, backo
   end
 
   if not mine then
-    if r.stamp == stamp then
+    if r.stamp == stamp and r.state ~= 'parked' then
       -- The run's start is still on its way. A new stamp makes sure that it is refused.
       unschedule(set, name)
       enter(set, r, r.state, run)

@@ -62,10 +62,7 @@ func nextLook(rec record, lease redislease.Status) time.Duration {
 	soon := min(max(rec.Age/2, firstLook), lastLook)
 	switch lease.State {
 	case redislease.Cooling:
-		if rec.State == Running && lease.Token == rec.Token {
-			return lease.Remaining + rounding
-		}
-		return min(soon, lease.Remaining+rounding)
+		return lease.Remaining + rounding
 	case redislease.Held:
 		free := lease.Remaining + lease.TakeoverDelay + rounding
 		if rec.State == Running && lease.Token == rec.Token {

@@ -29,7 +29,7 @@ type Options struct {
 
 	// Backoff is the longest wait after a first failure. It doubles with each
 	// attempt, up to MaxBackoff, and each wait is a random half to all of that.
-	// The defaults are 1 s, and 5 min or Backoff if that is longer.
+	// The defaults are 1 s and 5 min, and either gives way to the other's value.
 	Backoff, MaxBackoff time.Duration
 
 	// TakeoverRate is how many takeovers begin each second in the whole fleet,
@@ -63,7 +63,7 @@ func (o Options) resolve() (Options, error) {
 	o.Prefix = cmp.Or(o.Prefix, keys.DefaultPrefix)
 	o.Concurrency = cmp.Or(o.Concurrency, 10)
 	o.MaxAttempts = cmp.Or(o.MaxAttempts, 5)
-	o.Backoff = cmp.Or(o.Backoff, min(time.Second, cmp.Or(o.MaxBackoff, time.Second)))
+	o.Backoff = cmp.Or(o.Backoff, min(time.Second, max(cmp.Or(o.MaxBackoff, time.Second), time.Millisecond)))
 	o.MaxBackoff = cmp.Or(o.MaxBackoff, max(5*time.Minute, o.Backoff))
 	o.TakeoverRate = cmp.Or(o.TakeoverRate, 20)
 	o.Grace = cmp.Or(o.Grace, 20*time.Second)
@@ -74,7 +74,7 @@ func (o Options) resolve() (Options, error) {
 	for _, d := range []struct {
 		name  string
 		value time.Duration
-	}{{"MaxBackoff", o.MaxBackoff}, {"Backoff", o.Backoff}, {"Grace", o.Grace}, {"PollEvery", o.PollEvery}} {
+	}{{"Backoff", o.Backoff}, {"MaxBackoff", o.MaxBackoff}, {"Grace", o.Grace}, {"PollEvery", o.PollEvery}} {
 		if d.value < time.Millisecond || d.value > longestDuration {
 			return o, fmt.Errorf("%s is %v, and must be 1ms to 24h", d.name, d.value)
 		}

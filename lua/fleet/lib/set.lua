@@ -38,7 +38,7 @@ local function open(names, due)
   if not header then
     return set
   end
-  local format = tonumber(string.match(header, '^%d+'))
+  local format = tonumber(string.match(header, '^%d*'))
   if format and format > FORMAT then
     error('the set has format ' .. format .. ' and this program knows only ' .. FORMAT .. ': upgrade it', 0)
   end

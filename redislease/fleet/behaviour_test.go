@@ -1,0 +1,61 @@
+package fleet_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+)
+
+// behaviours hold on every kind of server. Each has a prefix of its own.
+var behaviours = map[string]func(*world){
+	"NilFinishesAndLeavesNoKeys":          nilFinishesAndLeavesNoKeys,
+	"AddDuringARunIsNotLost":              addDuringARunIsNotLost,
+	"FailuresParkWithTheLastError":        failuresParkWithTheLastError,
+	"BackoffSurvivesAddButNotRetry":       backoffSurvivesAddButNotRetry,
+	"PanicAndGoexitCostAnAttempt":         panicAndGoexitCostAnAttempt,
+	"ManyWorkersRunEachNameOnce":          manyWorkersRunEachNameOnce,
+	"OutsideHolderCostsNoAttempt":         outsideHolderCostsNoAttempt,
+	"RemovedRunCannotFinishItsSuccessor":  removedRunCannotFinishItsSuccessor,
+	"RemoveEndsTheHandlersContext":        removeEndsTheHandlersContext,
+	"NamesStayText":                       namesStayText,
+	"ShutdownHandsOverAndCostsNoAttempt":  shutdownHandsOverAndCostsNoAttempt,
+	"GraceEndsTheLease":                   graceEndsTheLease,
+	"DeafHandlerIsLeftBehind":             deafHandlerIsLeftBehind,
+	"ClosingTheLeaseClientEndsRun":        closingTheLeaseClientEndsRun,
+	"TakeoverWaitsForExpiryAndDelay":      takeoverWaitsForExpiryAndDelay,
+	"CrashesPark":                         crashesPark,
+	"TakeoversArePacedAcrossWorkers":      takeoversArePacedAcrossWorkers,
+	"LastAttemptsAfterCrashesRunApart":    lastAttemptsAfterCrashesRunApart,
+	"StaleWorkerCannotFinishOrFail":       staleWorkerCannotFinishOrFail,
+	"StallCostsAnAttemptAndNilIsNotTaken": stallCostsAnAttemptAndNilIsNotTaken,
+}
+
+func TestBehaviour(t *testing.T) {
+	t.Parallel()
+	for server, connect := range map[string]func(*testing.T) redis.UniversalClient{
+		"miniredis": func(t *testing.T) redis.UniversalClient { return servertest.Client(t, servertest.Mini(t)) },
+		"redis":     func(t *testing.T) redis.UniversalClient { return servertest.Client(t, servertest.Real(t)) },
+		"cluster": func(t *testing.T) redis.UniversalClient {
+			return servertest.ClusterClient(t, servertest.Cluster(t, servers.ClusterConfig{}))
+		},
+	} {
+		t.Run(server, func(t *testing.T) {
+			t.Parallel()
+			rdb := connect(t)
+			var all sync.WaitGroup
+			slots := make(chan struct{}, 4)
+			for name, behaviour := range behaviours {
+				slots <- struct{}{}
+				all.Go(func() {
+					defer func() { <-slots }()
+					t.Run(name, func(t *testing.T) { behaviour(newWorld(t, rdb)) })
+				})
+			}
+			all.Wait()
+		})
+	}
+}

@@ -1,0 +1,126 @@
+package fleet_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+	"github.com/fencepost/fencepost/redislease"
+	"github.com/fencepost/fencepost/redislease/fleet"
+)
+
+// BenchmarkTakeover kills a worker process, and measures from the end of its
+// takeover delay to the call of a survivor's handler. The end is read from Redis
+// and dated from before the question was sent, so the figure errs on the late side.
+func BenchmarkTakeover(b *testing.B) {
+	for _, held := range []int{1, 10} {
+		b.Run(fmt.Sprintf("names=%d", held), func(b *testing.B) {
+			server := servertest.Real(b)
+			w := newWorld(b, servertest.Client(b, server))
+			var late []time.Duration
+			for round := 0; b.Loop(); round++ {
+				names := numbered(held)
+				w.add(names...)
+				victim := w.startChild(server)
+				for range names {
+					victim.await("started")
+				}
+				survivor := w.start(setup{Options: fleet.Options{PollEvery: time.Second}})
+				time.Sleep(shortTTL * time.Duration(round%7) / 7) // so that it dies at every phase of its renewals
+				w.must(victim.Kill())
+				victim.await("")
+
+				free := map[string]time.Time{}
+				for _, name := range names {
+					asked := time.Now()
+					status, err := survivor.leases.Inspect(b.Context(), name)
+					if err != nil || status.State != redislease.Held {
+						b.Fatalf("just after the kill the lease is %v, %v", status.State, err)
+					}
+					free[name] = asked.Add(status.Remaining + status.TakeoverDelay)
+				}
+				for range names {
+					c := survivor.call()
+					late = append(late, c.at.Sub(free[c.lease.Name()]))
+					c.end(nil)
+				}
+				survivor.shutDown()
+				w.must(survivor.result())
+			}
+			slices.Sort(late)
+			b.ReportMetric(0, "ns/op")
+			for unit, d := range map[string]time.Duration{"min": late[0], "p50": late[len(late)/2], "max": late[len(late)-1]} {
+				b.ReportMetric(d.Seconds()*1000, unit+"-ms-late")
+			}
+		})
+	}
+}
+
+// BenchmarkClaim claims one name from a set of the given size. The name is due
+// again at once, at the back, so the set keeps its size.
+func BenchmarkClaim(b *testing.B) {
+	eachSize(b, func(b *testing.B, w *world, _ int) {
+		for b.Loop() {
+			if n, err := w.Claim(b.Context(), 1, 0); n != 1 {
+				b.Fatal(n, err)
+			}
+		}
+	})
+}
+
+// BenchmarkRun is a name's whole life on a worker that runs one at a time:
+// claim, acquire, start, report and release, and an Add to keep the set's size.
+func BenchmarkRun(b *testing.B) {
+	eachSize(b, func(b *testing.B, w *world, size int) {
+		ran := make(chan struct{})
+		w.start(setup{
+			Options: fleet.Options{Concurrency: 1, OnEvent: func(fleet.Event) {}},
+			handler: func(ctx context.Context, _ *redislease.Lease) error {
+				select {
+				case ran <- struct{}{}:
+				case <-ctx.Done():
+				}
+				return nil
+			},
+		})
+		for i := size; b.Loop(); i++ {
+			<-ran
+			w.add(fmt.Sprintf("thread/%06d", i))
+		}
+	})
+}
+
+// eachSize also reports the time that Redis spent in scripts, and the set's memory.
+func eachSize(b *testing.B, run func(b *testing.B, w *world, size int)) {
+	for _, size := range []int{100, 1000, 100_000} {
+		b.Run(fmt.Sprintf("names=%d", size), func(b *testing.B) {
+			server := servertest.Real(b)
+			w := newWorld(b, servertest.Client(b, server))
+			w.add(numbered(size)...)
+			var bytes int64
+			for _, key := range w.Keys() {
+				bytes += w.rdb.MemoryUsage(b.Context(), key, 0).Val()
+			}
+			before := scriptMicros(b, server)
+			run(b, w, size)
+			b.ReportMetric((scriptMicros(b, server)-before)/float64(b.N), "redis-µs/op")
+			b.ReportMetric(float64(bytes)/float64(size), "redis-B/name")
+		})
+	}
+}
+
+func scriptMicros(b *testing.B, server *servers.Server) float64 {
+	stats, err := server.Info("commandstats")
+	if err != nil {
+		b.Fatal(err)
+	}
+	var calls, micros int64
+	if _, err := fmt.Sscanf(stats["cmdstat_evalsha"], "calls=%d,usec=%d", &calls, &micros); err != nil {
+		b.Fatalf("reading %q: %v", stats["cmdstat_evalsha"], err)
+	}
+	return float64(micros)
+}

@@ -1,0 +1,36 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// StartAndDie records a run under lease, as a worker would, and never reports.
+func (f *Fleet) StartAndDie(ctx context.Context, lease *redislease.Lease) error {
+	rec, err := f.set.inspect(ctx, lease.Name())
+	if err != nil {
+		return err
+	}
+	opts := f.opts
+	opts.MaxAttempts = 1000
+	a, err := f.set.start(ctx, ticket{rec.Name, rec.stamp, newID(), lease.Token()}, 0, &opts)
+	if err == nil && a.word != replyStarted {
+		err = fmt.Errorf("start %q: %s", rec.Name, a.word)
+	}
+	return err
+}
+
+// Claim claims up to n names, and hides them for the given time.
+func (f *Fleet) Claim(ctx context.Context, n int, hide time.Duration) (int, error) {
+	records, _, err := f.set.claim(ctx, n, hide, nil)
+	return len(records), err
+}
+
+// Keys returns the set's hash, then its schedule.
+func (f *Fleet) Keys() []string { return f.set.keys }
+
+// Channel returns the channel on which workers are woken.
+func (f *Fleet) Channel() string { return f.set.channel }

@@ -1,0 +1,144 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+)
+
+// TestLateCopiesChangeNothing takes random steps, with every token equal as
+// after a flush, and delivers copies of earlier calls among them.
+func TestLateCopiesChangeNothing(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		ctx, rdb := t.Context(), servertest.Client(t, server)
+		s, err := newSet(rdb, "p", "f")
+		if err != nil {
+			t.Fatal(err)
+		}
+		opts, _ := Options{MaxAttempts: 3}.resolve()
+		random := rand.New(rand.NewPCG(7, 7))
+		steps := 3000
+		if !server.Real() {
+			steps = 400
+		}
+
+		var (
+			delivered []func() error
+			tickets   []ticket
+			current   string // the run that may report, if any
+			seen      = map[string]int{}
+		)
+		deliver := func(name string, args ...any) string {
+			r := s.call(ctx, name, args...)
+			word := r.word()
+			if r.err != nil {
+				t.Fatal(r.err)
+			}
+			delivered = append(delivered, func() error { return s.call(ctx, name, args...).err })
+			seen[name+" "+word]++
+			return word
+		}
+		for step := range steps {
+			rec, err := s.inspect(ctx, "a")
+			if errors.Is(err, ErrNotFound) {
+				err, current = s.add(ctx, []string{"a"}), ""
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			switch choice := random.IntN(20); {
+			case rec.Name == "":
+			case choice < 6:
+				k := ticket{"a", rec.stamp, newID(), 1}
+				tickets, current = append(tickets, k), ""
+				if deliver("start", s.channel, "a", k.stamp, k.run, 1, 0, opts.MaxAttempts, 1, 0) == replyStarted {
+					current = k.run
+				}
+			case choice < 11 && len(tickets) > 0:
+				i := max(0, len(tickets)-1-random.IntN(3))
+				k := tickets[i]
+				tickets = append(tickets[:i], tickets[i+1:]...) // a run has one verdict
+				outcome := []string{outcomeFinished, outcomeFailed, outcomeInterrupted}[random.IntN(3)]
+				deliver("report", s.channel, "a", k.stamp, k.run, 1, outcome, 0, opts.MaxAttempts, "")
+				after, _ := s.inspect(ctx, "a")
+				if k.run == current {
+					if current = ""; after.State == Running || outcome == outcomeFinished && (after.Name != "") != rec.Again {
+						t.Fatalf("step %d: a run that %s left %+v as %+v", step, outcome, rec, after)
+					}
+				} else if after.Attempts > rec.Attempts || after.State != rec.State && (rec.State != Parked || after.State != Waiting) {
+					t.Fatalf("step %d: a stale run that %s changed %+v to %+v", step, outcome, rec, after)
+				}
+			case choice == 11:
+				deliver("retry", s.channel, "a", rec.stamp, newID())
+			case choice == 12:
+				deliver("remove", "a", rec.stamp)
+			case choice == 13:
+				err = s.add(ctx, []string{"a"})
+			case len(delivered) > 0:
+				before := rdb.HGetAll(ctx, s.keys[0]).Val()
+				err = delivered[max(0, len(delivered)-1-random.IntN(8))]()
+				if after := rdb.HGetAll(ctx, s.keys[0]).Val(); !maps.Equal(before, after) {
+					t.Fatalf("step %d: a late copy changed %q to %q", step, before, after)
+				}
+			}
+			if err == nil {
+				err = checkCounts(ctx, s, rdb.ZCard(ctx, s.keys[1]).Val())
+			}
+			if err != nil {
+				t.Fatalf("step %d: %v", step, err)
+			}
+		}
+		for _, kind := range []string{"start started", "start parked", "report gone", "report waiting", "report stale", "retry ok", "remove ok"} {
+			if seen[kind] == 0 {
+				t.Errorf("the steps never came to %q", kind)
+			}
+		}
+	})
+}
+
+// checkCounts compares the header and the schedule with the records.
+func checkCounts(ctx context.Context, s *set, scheduled int64) error {
+	records, _, err := s.list(ctx, "0")
+	if err != nil {
+		return err
+	}
+	in := map[State]int{}
+	for _, rec := range records {
+		in[rec.State]++
+	}
+	stats, err := s.stats(ctx)
+	if stats.Lag = 0; err == nil && (stats != Stats{Waiting: in[Waiting], Running: in[Running], Parked: in[Parked]} || int(scheduled) != in[Waiting]+in[Running]) {
+		err = fmt.Errorf("the counts are %+v and %d are scheduled, for %+v", stats, scheduled, records)
+	}
+	return err
+}
+
+func TestReportNeedsTheRunsToken(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		ctx := t.Context()
+		s, _ := newSet(servertest.Client(t, server), "p", "f")
+		opts, _ := Options{}.resolve()
+		if err := s.add(ctx, []string{"a"}); err != nil {
+			t.Fatal(err)
+		}
+		rec, _ := s.inspect(ctx, "a")
+		k := ticket{"a", rec.stamp, newID(), 1<<53 - 1}
+		if a, err := s.start(ctx, k, time.Hour, &opts); a.word != replyStarted {
+			t.Fatal(a, err)
+		}
+		if rec, _ := s.inspect(ctx, "a"); rec.Token != k.token {
+			t.Errorf("token %d came back as %d", k.token, rec.Token)
+		}
+		k.token--
+		if word, err := s.report(ctx, k, verdict{outcome: outcomeFinished}, 1); word != replyStale {
+			t.Errorf("got %q, %v", word, err)
+		}
+	})
+}

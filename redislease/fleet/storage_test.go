@@ -1,0 +1,92 @@
+package fleet_test
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/fencepost/fencepost/internal/servers"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+	"github.com/fencepost/fencepost/redislease"
+	"github.com/fencepost/fencepost/redislease/fleet"
+)
+
+func eachWorld(t *testing.T, test func(*world)) {
+	servertest.Each(t, func(t *testing.T, server *servers.Server) { test(newWorld(t, servertest.Client(t, server))) })
+}
+
+func TestFormat1Opens(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		data, err := os.ReadFile("testdata/format1.json")
+		w.must(err)
+		var stored map[string]map[string]string
+		w.must(json.Unmarshal(data, &stored))
+		w.must(w.rdb.HSet(w.Context(), "fencepost:fleet:{test}", stored["fencepost:fleet:{test}"]).Err())
+		for name, due := range stored["fencepost:due:{test}"] {
+			w.must(w.rdb.Do(w.Context(), "zadd", "fencepost:due:{test}", due, name).Err())
+		}
+		w.prefix = ""
+		w.Fleet, err = fleet.New(w.rdb, nil, fleetName, fleet.Options{})
+		w.must(err)
+
+		w.wantEntry("new", fleet.Waiting, 0)
+		if entry := w.wantEntry("crashed", fleet.Running, 1); !entry.Again || entry.Token != 1699999999999999 {
+			w.Errorf("got %+v", entry)
+		}
+		if entry := w.wantEntry("poison", fleet.Parked, 5); entry.LastError != "two\nlines" {
+			w.Errorf("got %+v", entry)
+		}
+		if stats, _ := w.Stats(w.Context()); stats.Waiting != 1 || stats.Running != 1 || stats.Parked != 1 {
+			w.Errorf("got %+v", stats)
+		}
+		w.must(w.Retry(w.Context(), "poison"))
+		w.start(setup{handler: succeed})
+		w.awaitEmpty()
+	})
+}
+
+func TestUnreadableSetIsRefusedAndLeftAlone(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		hash, schedule := w.Keys()[0], w.Keys()[1]
+		for want, command := range map[string][]any{
+			"format 2":  {"hset", hash, "", "2 something new"},
+			"damaged":   {"hset", hash, "", "nonsense"},
+			"WRONGTYPE": {"set", schedule, "theirs"},
+		} {
+			w.must(w.rdb.Del(w.Context(), hash, schedule).Err())
+			w.must(w.rdb.Do(w.Context(), command...).Err())
+			_, statsErr := w.Stats(w.Context())
+			errs := []error{statsErr, w.Add(w.Context(), "a"), w.Remove(w.Context(), "a"), w.start(setup{}).result()}
+			for _, err := range w.List(w.Context()) {
+				errs = append(errs, err)
+			}
+			for _, err := range errs {
+				if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, redislease.ErrUnavailable) {
+					w.Errorf("got %v, want a lasting error with %q", err, want)
+				}
+			}
+			if len(errs) != 5 || w.rdb.HExists(w.Context(), hash, "a").Val() {
+				w.Errorf("%s: List gave no error, or Add wrote", want)
+			}
+		}
+	})
+}
+
+func TestHalfEvictedSetHeals(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		w.add("record lost")
+		w.must(w.rdb.Del(w.Context(), w.Keys()[0]).Err())
+		k := w.start(setup{})
+		k.call().end(nil)
+		k.shutDown()
+		w.must(k.result())
+
+		w.add("schedule lost")
+		w.must(w.rdb.Del(w.Context(), w.Keys()[1]).Err())
+		w.add("schedule lost") // the refill
+		w.start(setup{}).call().end(nil)
+		w.awaitEmpty()
+	})
+}
