@@ -1,0 +1,21 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+)
+
+func freeze(p *os.Process) error { return callOn(p, "NtSuspendProcess") }
+func thaw(p *os.Process) error   { return callOn(p, "NtResumeProcess") }
+
+func callOn(p *os.Process, function string) error {
+	var status uintptr
+	err := p.WithHandle(func(handle uintptr) {
+		status, _, _ = syscall.NewLazyDLL("ntdll.dll").NewProc(function).Call(handle)
+	})
+	if err == nil && status != 0 {
+		err = fmt.Errorf("%s: status %#x", function, status)
+	}
+	return err
+}
