@@ -1,0 +1,122 @@
+package metrics
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fencepost/fencepost/redislease/fleet"
+)
+
+// fleetTimeout bounds a FleetObserver's read, well below the usual scrape_timeout.
+const fleetTimeout = 4 * time.Second
+
+// fleetOutcomes are the events that end a run.
+var fleetOutcomes = [...]fleet.EventKind{fleet.Finished, fleet.Failed, fleet.Interrupted, fleet.Superseded}
+
+// FleetCollector is a [prometheus.Collector] that counts what one worker does
+// for one fleet. It is safe for concurrent use.
+type FleetCollector struct {
+	runs             [len(fleetOutcomes)]atomic.Uint64
+	takeovers, parks atomic.Uint64
+
+	runsDesc, takeoversDesc, parksDesc *prometheus.Desc
+}
+
+// NewFleetCollector returns a collector for the fleet with the given name. Give
+// its OnEvent to [fleet.Options]. Collectors of different fleets can share a registry.
+func NewFleetCollector(name string) *FleetCollector {
+	return &FleetCollector{
+		runsDesc:      fleetDesc(name, "runs_total", "Calls of this worker's handler that have ended.", "outcome"),
+		takeoversDesc: fleetDesc(name, "takeovers_total", "Names that this worker took over from one that stopped without reporting."),
+		parksDesc:     fleetDesc(name, "parks_total", "Names that this worker parked."),
+	}
+}
+
+// OnEvent counts an event.
+func (c *FleetCollector) OnEvent(e fleet.Event) {
+	switch {
+	case e.Kind == fleet.Started && e.Takeover:
+		c.takeovers.Add(1)
+	case e.Kind == fleet.GaveUp:
+		c.parks.Add(1)
+	}
+	for i, kind := range fleetOutcomes {
+		if e.Kind == kind {
+			c.runs[i].Add(1)
+		}
+	}
+}
+
+// Describe implements [prometheus.Collector].
+func (c *FleetCollector) Describe(ch chan<- *prometheus.Desc) {
+	ch <- c.runsDesc
+	ch <- c.takeoversDesc
+	ch <- c.parksDesc
+}
+
+// Collect implements [prometheus.Collector].
+func (c *FleetCollector) Collect(ch chan<- prometheus.Metric) {
+	send := func(desc *prometheus.Desc, count *atomic.Uint64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count.Load()), labels...)
+	}
+	for i, kind := range fleetOutcomes {
+		send(c.runsDesc, &c.runs[i], kind.String())
+	}
+	send(c.takeoversDesc, &c.takeovers)
+	send(c.parksDesc, &c.parks)
+}
+
+// FleetObserver is a [prometheus.Collector] that reads a fleet's counts from
+// Redis, in one cheap call a scrape. Every observer of a fleet sees the same
+// counts, and one that runs outside the workers sees them when all are dead.
+type FleetObserver struct {
+	fleet                             *fleet.Fleet
+	up, backlog, running, parked, lag *prometheus.Desc
+}
+
+// NewFleetObserver returns an observer of f. It does no I/O.
+func NewFleetObserver(f *fleet.Fleet) *FleetObserver {
+	return &FleetObserver{
+		fleet:   f,
+		up:      fleetDesc(f.Name(), "up", "1 if the fleet's set could be read."),
+		backlog: fleetDesc(f.Name(), "backlog", "Unfinished names that are neither running nor parked."),
+		running: fleetDesc(f.Name(), "running", "Names with a run that has not reported."),
+		parked:  fleetDesc(f.Name(), "parked", "Names that have used all their attempts."),
+		lag:     fleetDesc(f.Name(), "lag_seconds", "How long the first name that is due has waited for a worker."),
+	}
+}
+
+// Describe implements [prometheus.Collector].
+func (o *FleetObserver) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{o.up, o.backlog, o.running, o.parked, o.lag} {
+		ch <- desc
+	}
+}
+
+// Collect implements [prometheus.Collector]. It never fails the scrape. If Redis
+// does not answer within 4 s, it leaves the counts out rather than report zeros.
+func (o *FleetObserver) Collect(ch chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), fleetTimeout)
+	defer cancel()
+	stats, err := o.fleet.Stats(ctx)
+	ch <- gauge(o.up, oneIf(err == nil))
+	if err != nil {
+		return
+	}
+	ch <- gauge(o.backlog, float64(stats.Waiting))
+	ch <- gauge(o.running, float64(stats.Running))
+	ch <- gauge(o.parked, float64(stats.Parked))
+	ch <- gauge(o.lag, stats.Lag.Seconds())
+}
+
+func fleetDesc(fleetName, name, help string, labels ...string) *prometheus.Desc {
+	if !utf8.ValidString(fleetName) { // as a label's value must be
+		fleetName = strconv.QuoteToASCII(fleetName)
+	}
+	return prometheus.NewDesc(namespace+"_fleet_"+name, help, labels, prometheus.Labels{"fleet": fleetName})
+}
