@@ -27,7 +27,7 @@ type bar struct {
 
 // WriteSVG draws the chief measures, with each library at its defaults and at its best.
 func (r Report) WriteSVG(w io.Writer) error {
-	const columns, panelWidth, panelHeight = 2, 380, 180
+	const columns, panelWidth, panelHeight = 2, 400, 200
 	panels := []struct {
 		row     string
 		measure trial.Measure
@@ -51,7 +51,7 @@ func (r Report) WriteSVG(w io.Writer) error {
 		return errors.New("none of the rows that ran is plotted")
 	}
 
-	tiles := draw.Tiles{Cols: columns, Rows: (len(plots) + columns - 1) / columns, PadX: 16, PadY: 16, PadLeft: 8, PadRight: 8, PadTop: 8, PadBottom: 8}
+	tiles := draw.Tiles{Cols: columns, Rows: (len(plots) + columns - 1) / columns, PadX: 24, PadY: 16, PadLeft: 8, PadRight: 8, PadTop: 8, PadBottom: 8}
 	canvas := vgsvg.New(columns*panelWidth, vg.Length(tiles.Rows*panelHeight))
 	page := draw.New(canvas)
 	page.SetColor(color.White)
@@ -134,6 +134,7 @@ func barPlot(row plan.Row, m trial.Measure, bars []bar) (*plot.Plot, error) {
 	}
 	p.Add(whiskers, text)
 	p.NominalY(names...)
+	p.Y.Padding = 12 // room for a reader whose font is wider
 	p.X.Max, p.Y.Min, p.Y.Max = longest*1.05, -0.5, float64(len(bars))-0.5
 	return p, nil
 }

@@ -79,6 +79,7 @@ func newPlot() *plot.Plot {
 	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
 	p := plot.New()
 	p.Legend.TextStyle.Font, p.Legend.Top, p.Legend.Left, p.Legend.XOffs = sans, true, true, 6
+	p.Legend.Padding = 4
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
 		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Label.Padding = sans, sans, 3
 	}

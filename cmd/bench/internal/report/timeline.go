@@ -83,7 +83,6 @@ func addMarks(p *plot.Plot, marks map[scenario.MomentKind]plotter.XYs) error {
 		p.Add(scatter)
 		p.Legend.Add(style.label, scatter)
 	}
-	p.Legend.Padding = 4
 	return nil
 }
 

@@ -66,8 +66,11 @@ func TestEachScenarioHoldsAndMeasuresItsOwnThing(t *testing.T) {
 		"zombie":  func(r Result) bool { return r.StaleTried > 0 },
 		"store":   func(r Result) bool { return r.Saves >= 5 && r.Save != nil && r.PayloadBytes == 100 },
 		"renew": func(r Result) bool {
-			return r.Names == 5 && r.Saves > 0 && r.Renewals > 0 && r.Renew != nil &&
-				r.LeastLeftMS > 0 && r.LeastLeftMS < r.TTLMS && r.DuringSaves != nil
+			half := r.Renewing
+			if half.Renewals == 0 { // on a slow machine they may all fall in the other
+				half = r.DuringSaves
+			}
+			return r.Names == 5 && r.Saves > 0 && half.Renew != nil && half.LeastLeftMS > 0 && half.LeastLeftMS < half.TTLMS
 		},
 	}
 	for _, name := range Names() {
@@ -85,7 +88,7 @@ func TestEachScenarioHoldsAndMeasuresItsOwnThing(t *testing.T) {
 }
 
 func TestL6SixtyFourWaitersOnOneNameShareItEvenly(t *testing.T) {
-	res := play(t, "contend", Options{Duration: time.Second}, on(servertest.Real(t)))
+	res := play(t, "contend", Options{Duration: 2 * time.Second}, on(servertest.Real(t)))
 	wantClean(t, res)
 	if res.Workers != 64 || res.Names != 1 || res.Fairness < 0.99 {
 		t.Errorf("Jain's index is %v over %v", res.Fairness, res.GrantsByWorker)

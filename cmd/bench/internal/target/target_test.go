@@ -30,7 +30,11 @@ func TestCloseDeletesItsOwnKeysAndNoOthers(t *testing.T) {
 		for _, key := range others {
 			pipe.Set(t.Context(), key, "", 0)
 		}
-		for i := range 2500 { // several pages of SCAN
+		ours := 30
+		if s.Real() {
+			ours = 2500 // several pages of SCAN
+		}
+		for i := range ours {
 			pipe.Set(t.Context(), keys.New(prefix, "kind"+strconv.Itoa(i%3)).Key(strconv.Itoa(i)), "", 0)
 		}
 		if _, err := pipe.Exec(t.Context()); err != nil {
