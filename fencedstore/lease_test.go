@@ -98,6 +98,37 @@ func TestTokenThatFellHeals(t *testing.T) {
 	})
 }
 
+// These are the steps that docs/checkpoints.md gives.
+func TestResetAfterAWildToken(t *testing.T) {
+	t.Parallel()
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		rdb := servertest.Client(t, server)
+		store := newStore(t, rdb, fencedstore.Options{})
+		leases := newLeases(t, rdb, redislease.Options{TakeoverDelay: redislease.NoDelay})
+		var last fencedstore.Checkpoint
+		work := func(ctx context.Context, lease *redislease.Lease) error {
+			w, err := fencedstore.Open(ctx, store, lease)
+			if err == nil {
+				last = w.Last()
+			}
+			return err
+		}
+		must(t, leases.Do(t.Context(), name, work))
+		good := last.Fence
+		put(t, store, write(1<<53-2, 0, "kept"), 1)
+		wantError(t, leases.Do(t.Context(), name, work), fencedstore.ErrFenced)
+		must(t, leases.Do(t.Context(), name, work)) // with the last token there is
+		wantOtherError(t, leases.Do(t.Context(), name, work), fencedstore.ErrFenced)
+
+		must(t, rdb.Del(t.Context(), "fencepost:lease:{thread/42}").Err())
+		must(t, rdb.HSet(t.Context(), recordKey, "fence", good).Err())
+		must(t, leases.Do(t.Context(), name, work))
+		if string(last.Data) != "kept" || last.Fence <= good || last.Fence > time.Now().Add(time.Hour).UnixMicro() {
+			t.Fatalf("after the reset, Open read %+v", last)
+		}
+	})
+}
+
 func TestS2PausedHoldersBarePutIsRefused(t *testing.T) {
 	t.Parallel()
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {

@@ -135,22 +135,3 @@ func TestEvictionOfEitherKey(t *testing.T) {
 		wantHistory(1)
 	})
 }
-
-// These are the steps that docs/checkpoints.md gives.
-func TestResettingAWildFenceKeepsTheData(t *testing.T) {
-	t.Parallel()
-	servertest.Each(t, func(t *testing.T, server *servers.Server) {
-		rdb := servertest.Client(t, server)
-		store := newStore(t, rdb, fencedstore.Options{})
-		put(t, store, write(1<<53-1, 0, "kept"), 1)
-		must(t, rdb.HSet(t.Context(), recordKey, "fence", 19).Err())
-
-		_, err := store.Put(t.Context(), write(18, 1, "stale"))
-		wantError(t, err, fencedstore.ErrFenced)
-		w := open(t, store, fencedstore.Static(name, 20))
-		if got := string(w.Last().Data); got != "kept" {
-			t.Fatalf("Last has %q", got)
-		}
-		save(t, w, "next", 2)
-	})
-}
