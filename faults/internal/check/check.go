@@ -6,7 +6,6 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -126,30 +125,4 @@ func operations(ops []history.Op) []porcupine.Operation {
 		calls[i] = porcupine.Operation{ClientId: rows[row], Input: i, Call: int64(op.Call), Return: int64(min(op.Return, end+1))}
 	}
 	return calls
-}
-
-// blame replays the longest order that the search found, and names the call
-// that had to come next: the first to return of those left over.
-func blame[S state](ops []history.Op, step func(S, history.Op) (S, Promises), orders [][]int) Violation {
-	var longest []int
-	for _, order := range orders {
-		if len(order) > len(longest) {
-			longest = order
-		}
-	}
-	var s S
-	placed := map[int]bool{}
-	for _, i := range longest {
-		s, _ = step(s, ops[i])
-		placed[i] = true
-	}
-	var left []history.Op
-	for i, op := range ops {
-		if !placed[i] {
-			left = append(left, op)
-		}
-	}
-	op := slices.MinFunc(left, func(a, b history.Op) int { return cmp.Compare(a.Return, b.Return) })
-	_, broken := step(s, op)
-	return Violation{Promises: broken, Op: op, Why: "it cannot follow " + s.String()}
 }

@@ -70,6 +70,7 @@ func TestModels(t *testing.T) {
 		{name: "a takeover after the delay", ops: []h.Op{grant(0, "a", 1, 100), grant(150, "b", 2, 250)}},
 		{name: "a grant seen late", ops: []h.Op{until(400, grant(0, "a", 1, 100)), grant(150, "b", 2, 250)}},
 		{name: "a takeover inside the delay", ops: []h.Op{grant(0, "a", 1, 100), grant(120, "b", 2, 220)}, broken: L5},
+		{name: "the same, when the first grant is seen late", ops: []h.Op{until(200, grant(0, "a", 1, 100)), grant(120, "b", 2, 220)}, broken: L5},
 		{name: "a takeover that ignores a renewal", ops: []h.Op{grant(0, "a", 1, 100), on(50, h.Renew, "a", h.OK, 150), grant(160, "b", 2, 260)}, broken: L5},
 		{name: "two holders", ops: []h.Op{grant(0, "a", 1, 100), grant(10, "b", 2, 110)}, broken: L1 | L3 | L5},
 		{name: "two holders where that is allowed", ops: []h.Op{grant(0, "a", 1, 100), grant(10, "b", 2, 110)}, waived: Exclusion},

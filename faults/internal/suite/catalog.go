@@ -45,6 +45,7 @@ var catalog = []fault{
 	{name: "delay", what: "Network delay of up to a TTL", promises: check.All, inject: delay},
 	{name: "lose-requests", what: "Black hole for requests", promises: check.All, inject: loseRequests},
 	{name: "lose-replies", what: "Black hole for replies", promises: check.All, inject: loseReplies},
+	{name: "fade", what: "Replies delayed, then a black hole both ways", promises: check.All, inject: fade},
 	{name: "drop-reply", what: "Reply lost after the script ran", promises: check.All, inject: dropReply},
 	{name: "late-request", what: "Request delivered after the lease has moved on", promises: check.All, inject: lateRequest},
 	{name: "repeat-request", what: "Request delivered twice, at once or later", promises: check.All, inject: repeatRequest},

@@ -47,6 +47,26 @@ func delay(r *round) (history.Time, error) {
 		func(at history.Time, victims []*rig.Worker) error { return r.awaitTrouble(at, d, victims...) })
 }
 
+// fade delays a holder's replies and then cuts it off, so that its last deadline
+// rests on a late reply. One that is counted from the reply outlasts Redis's.
+func fade(r *round) (history.Time, error) {
+	d := r.between(ttl/8, ttl/4)
+	return r.partition("replies delayed by "+d.String(),
+		func(via *relay.Relay) { via.Delay(relay.Replies, d) },
+		func(at history.Time, victims []*rig.Worker) error {
+			if err := r.awaitTrouble(at, d, victims...); err != nil {
+				return err
+			}
+			r.pause(ttl/2, ttl)
+			r.crew.Note("and now a black hole")
+			for _, w := range victims {
+				r.relays[w].BlackHole(relay.Both)
+			}
+			r.pause(ttl, ttl+takeoverDelay)
+			return nil
+		})
+}
+
 func loseRequests(r *round) (history.Time, error) { return r.blackHole("requests", relay.Requests) }
 
 func loseReplies(r *round) (history.Time, error) { return r.blackHole("replies", relay.Replies) }

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -82,7 +83,11 @@ func (a *actor) turn(ctx context.Context) {
 		// This is the holder that woke from a pause and did not look first.
 		_, _ = a.store.Put(ctx, a.bareWrite(lease.Token()))
 	}
-	lease.release(ctx)
+	if a.name == a.Slow && a.chance(30) {
+		lease.Lose(errors.New("abandoned")) // the next holder must wait out the delay
+	} else {
+		lease.release(ctx)
+	}
 	a.oldToken = lease.Token()
 }
 
