@@ -7,7 +7,7 @@ import (
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 )
 
-// Forever, as [Options.FenceFor], keeps fences without limit.
+// Forever is the [Options.FenceFor] that keeps fences without limit.
 const Forever time.Duration = contract.Forever
 
 // Options configures a store. The zero value works.

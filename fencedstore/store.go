@@ -37,7 +37,7 @@ type Store interface {
 	History(ctx context.Context, name string, q Query) ([]Checkpoint, error)
 }
 
-// AnyVersion, as [Write.Expect], skips the version check.
+// AnyVersion is the [Write.Expect] that skips the version check.
 const AnyVersion int64 = contract.AnyVersion
 
 // Write is a request to save or delete a checkpoint.
