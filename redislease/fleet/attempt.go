@@ -15,6 +15,9 @@ const (
 	firstLook, lastLook = 20 * time.Millisecond, 5 * time.Second
 	// passOn is how long a name waits that this worker cannot take, but another may.
 	passOn = time.Second
+	// A slot rests after a lease's error, or a worker would race through its
+	// whole backlog against a Redis that refuses every grant.
+	restAfterError = 100 * time.Millisecond
 )
 
 // attempt tries for the lease of a claimed name, and runs the name if it is granted.
@@ -53,6 +56,7 @@ func (w *worker) attempt(rec record) {
 		// An error is never read as "free", and is no fault of the name's.
 		w.log.Print(slog.LevelWarn, "fleet: cannot take a name's lease, and will try again", slog.String("name", rec.Name), slog.Any("error", err))
 		w.putOff(rec, min(max(rec.Age/2, passOn), lastLook))
+		sleep(w.claiming, restAfterError)
 	}
 }
 

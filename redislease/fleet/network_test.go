@@ -316,3 +316,40 @@ func TestWorksThroughASlotMigration(t *testing.T) {
 	w.awaitEmpty()
 	k.wantNoCall()
 }
+
+func TestRefusedGrantsCostNoAttemptAndDoNotSpin(t *testing.T) {
+	w, link, rdb := relayed(t)
+	w.add(numbered(1000)...)
+	w.must(w.rdb.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	tries := count(link, operation("postpone"))
+	began := time.Now()
+	k := w.start(setup{rdb: rdb, Options: fleet.Options{Concurrency: 1, MaxAttempts: 1}})
+	servertest.Eventually(t, "six refusals", func() bool { return tries.Load() >= 6 })
+	if took := time.Since(began); took < 500*time.Millisecond {
+		t.Errorf("six tries took only %v", took)
+	}
+	k.wantNoCall()
+	w.must(w.rdb.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	k.call()
+	w.wantEntry(numbered(1)[0], fleet.Waiting, 0)
+}
+
+func TestWorksThroughASentinelFailover(t *testing.T) {
+	t.Parallel()
+	sentinel := servertest.Sentinel(t, servers.SentinelConfig{})
+	w := newWorld(t, servertest.SentinelClient(t, sentinel))
+	w.add("a")
+	k := w.start(setup{Options: fleet.Options{MaxAttempts: 1, PollEvery: 100 * time.Millisecond}})
+	c := k.call()
+	old := sentinel.Nodes[0]
+	w.must(sentinel.Nodes.Without(old).AwaitInStep(old))
+	_, err := sentinel.Failover()
+	w.must(err)
+	old.Kill()
+
+	c.end(nil)
+	k.expect(fleet.Started, fleet.Finished)
+	servertest.Eventually(t, "an Add", func() bool { return w.Add(t.Context(), "b") == nil })
+	k.call().end(nil)
+	w.awaitEmpty()
+}

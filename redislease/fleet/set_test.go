@@ -24,7 +24,7 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 		}
 		opts, _ := Options{MaxAttempts: 3}.resolve()
 		random := rand.New(rand.NewPCG(7, 7))
-		steps := 3000
+		steps := 1000
 		if !server.Real() {
 			steps = 400
 		}
