@@ -103,7 +103,7 @@ func ExampleStore_Guard() {
 		if err != nil {
 			return err
 		}
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		if err := store.Guard(ctx, tx, lease); err != nil { // the only new step
 			return err
 		}
@@ -133,7 +133,7 @@ func ExampleStore_PutTx() {
 		if err != nil {
 			return err
 		}
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		if err := store.Guard(ctx, tx, lease); err != nil {
 			return err
 		}

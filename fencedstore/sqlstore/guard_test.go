@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -266,16 +267,22 @@ func TestGuardAndPutTxMakeEvents(t *testing.T) {
 
 func TestIdleLimitIsLocalAndNeverLoosens(t *testing.T) {
 	t.Parallel()
-	const limit = "SELECT setting::bigint FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'"
-	for session, want := range map[int64]int64{0: 10_000, 9_500: 9_500, 60_000: 10_000, 86_400_000: 10_000} {
-		f := postgres.fixture(t, fencedstore.Options{}, fmt.Sprint("idle_in_transaction_session_timeout=", session))
-		f.db.SetMaxOpenConns(1)
-		for _, pass := range []gate{viaGuard, viaPutTx} {
-			tx := f.begin(t, sql.LevelDefault)
-			ok(t, pass(t, f, tx, 1))
-			equal(t, "limit inside the transaction", f.number(t, tx, limit), want)
-			ok(t, tx.Commit())
-			equal(t, "limit after it", f.number(t, f.db, limit), session)
+	settings := []string{"idle_in_transaction_session_timeout"}
+	if runtime.GOOS == "linux" {
+		settings = append(settings, "tcp_user_timeout")
+	}
+	for _, setting := range settings {
+		limit := "SELECT setting::bigint FROM pg_settings WHERE name = '" + setting + "'"
+		for session, want := range map[int64]int64{0: 10_000, 9_000: 9_000, 9_500: 9_500, 60_000: 10_000, 86_400_000: 10_000} {
+			f := postgres.fixture(t, fencedstore.Options{}, fmt.Sprint(setting, "=", session))
+			f.db.SetMaxOpenConns(1)
+			for _, pass := range []gate{viaGuard, viaPutTx} {
+				tx := f.begin(t, sql.LevelDefault)
+				ok(t, pass(t, f, tx, 1))
+				equal(t, setting+" inside the transaction", f.number(t, tx, limit), want)
+				ok(t, tx.Commit())
+				equal(t, setting+" after it", f.number(t, f.db, limit), session)
+			}
 		}
 	}
 }

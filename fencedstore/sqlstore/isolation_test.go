@@ -119,6 +119,18 @@ func TestSuccessorNeverWorksOnASnapshotFromBeforeTheLastCommit(t *testing.T) {
 	})
 }
 
+func TestOldSnapshotDoesNotHideANewFenceInSQLite(t *testing.T) {
+	t.Parallel()
+	for _, pass := range []gate{viaGuard, viaPutTx} {
+		f := sqlite.fixture(t, fencedstore.Options{}, "_pragma=journal_mode(wal)").withAccount(t)
+		tx := f.begin(t, sql.LevelDefault)
+		f.number(t, tx, readBalance)
+		f.put(t, "n", 2, "x")
+		_, err := trial{f, sql.LevelDefault, pass, true}.restarted(t, tx, pass(t, f, tx, 1), 1)
+		is(t, err, fencedstore.ErrFenced)
+	}
+}
+
 // Where a database's default level is high, the store's own statements fail each
 // other. That must not reach the caller.
 func TestHighDefaultLevelIsRiddenOut(t *testing.T) {

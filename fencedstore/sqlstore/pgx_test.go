@@ -1,6 +1,7 @@
 package sqlstore_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 
@@ -62,5 +63,44 @@ func TestNativePgxTransaction(t *testing.T) {
 			is(t, store.Guard(ctx, sqlstore.Pgx(tx), second), pgx.ErrTxClosed)
 			is(t, store.Guard(ctx, sqlstore.Pgx(pgx.Tx(nil)), second), fencedstore.ErrInvalid)
 		})
+	}
+}
+
+// tally counts the statements that pgx sends.
+type tally struct{ sent int }
+
+func (c *tally) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	c.sent++
+	return ctx
+}
+
+func (*tally) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestSaveAndGuardAreOneStatementEach(t *testing.T) {
+	t.Parallel()
+	for _, keep := range []int{1, 3} {
+		f := postgres.fixture(t, fencedstore.Options{Keep: keep})
+		config, err := pgx.ParseConfig(f.dsn)
+		ok(t, err)
+		count := new(tally)
+		config.Tracer = count
+		f.db = stdlib.OpenDB(*config)
+		defer f.db.Close()
+		f.Store = f.over(t, f.db, f.opts)
+		w, err := fencedstore.Open(t.Context(), f, fencedstore.Static("n", 1))
+		ok(t, err)
+
+		count.sent = 0
+		for range 5 {
+			_, err := w.Save(t.Context(), []byte("x"))
+			ok(t, err)
+		}
+		equal(t, "statements for five saves", count.sent, 5)
+
+		tx := f.begin(t, 0)
+		count.sent = 0
+		ok(t, viaGuard(t, f, tx, 1))
+		equal(t, "statements for a guard", count.sent, 1)
+		ok(t, tx.Rollback())
 	}
 }

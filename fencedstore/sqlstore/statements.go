@@ -17,7 +17,7 @@ const guardPostgresSQL = `
 	INSERT INTO {checkpoints} (name, format, fence, fence_until, recent)
 	SELECT :name, {format}, :token, {fenceUntil}, {empty}
 	FROM (
-		SELECT count(set_config(setting, CAST(LEAST(:limit, NULLIF(milliseconds, 0)) AS text), true))
+		SELECT count(set_config(setting, CAST(LEAST(:limit, CASE WHEN milliseconds > 0 THEN milliseconds END) AS text), true))
 		FROM (VALUES
 			('idle_in_transaction_session_timeout', CAST(1000 * date_part('epoch',
 				CAST(current_setting('idle_in_transaction_session_timeout') AS interval)) AS bigint)),
