@@ -97,6 +97,7 @@ func (j *job) prepare() (err error) {
 	for _, warning := range j.settings.Warnings {
 		j.console.Printf("%s", safetext.Message(warning))
 	}
+	j.SlowServer = j.private() && target.IsMiniredis(j.server)
 	if j.plan, err = scenario.Plan(j.scenarios, j.Options, j.settings.Store.MaxSize); err != nil {
 		return err
 	}
@@ -141,13 +142,14 @@ func checkWritable(path string) error {
 func (j *job) open(ctx context.Context) (*target.Target, error) {
 	if j.private() {
 		server, err := target.Start(j.server)
-		if err == nil {
-			j.console.Printf("started a private server: %s", server.Server)
-			if server.Server == target.Miniredis {
-				j.console.Printf("miniredis shows the checks, but its speed is not that of Redis")
-			}
+		if err != nil {
+			return nil, err
 		}
-		return server, err
+		j.console.Printf("started a private server: %s", server.Server)
+		if j.SlowServer {
+			j.console.Printf("miniredis shows the checks, but its speed is not that of Redis")
+		}
+		return server, nil
 	}
 	server, err := target.Connect(ctx, j.settings.NewRedis)
 	if err != nil {

@@ -33,6 +33,8 @@ type Options struct {
 	Payload                 int
 	// Unfenced replaces the fenced store with plain GET and SET.
 	Unfenced bool
+	// SlowServer lowers the defaults that miniredis could not keep up with.
+	SlowServer bool
 }
 
 // Env is what a scenario runs against.
@@ -128,7 +130,11 @@ func (o Options) settle(name string) Scenario {
 		s.work, s.Workers, s.Payload = raiseZombies, cmp.Or(o.Workers, 4), payload(0)
 		s.Names = s.Workers
 	case "renew":
-		s.work, s.Workers, s.Names = keepLeases, largeSavers, cmp.Or(max(o.Names, o.Workers), 1000)
+		leases := 1000
+		if o.SlowServer {
+			leases = 50
+		}
+		s.work, s.Workers, s.Names = keepLeases, largeSavers, cmp.Or(max(o.Names, o.Workers), leases)
 		s.Payload = payload(1 << 20)
 	case "store":
 		s.work, s.Names, s.Payload = saveCheckpoints, s.Workers, payload(4<<10)

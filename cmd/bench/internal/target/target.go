@@ -43,18 +43,20 @@ func NewPrefix(configured string) string {
 	return cmp.Or(configured, keys.DefaultPrefix) + ":bench-" + strings.ToLower(rand.Text()[:10])
 }
 
-// Start starts a private server. Auto is redis-server if it is installed, else miniredis.
+// IsMiniredis reports whether Start would choose miniredis. Auto does so only
+// if redis-server is not installed.
+func IsMiniredis(kind string) bool {
+	_, err := servers.Binary()
+	return kind == Miniredis || kind == Auto && errors.Is(err, servers.ErrNotInstalled)
+}
+
+// Start starts a private server.
 func Start(kind string) (*Target, error) {
-	var (
-		server *servers.Server
-		err    error
-	)
-	if kind != Miniredis {
-		server, err = servers.Start()
+	start := servers.Config{}.Start
+	if IsMiniredis(kind) {
+		start = servers.StartMini
 	}
-	if kind == Miniredis || kind == Auto && errors.Is(err, servers.ErrNotInstalled) {
-		server, err = servers.StartMini()
-	}
+	server, err := start()
 	if err != nil {
 		return nil, err
 	}
