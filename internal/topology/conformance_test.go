@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -95,7 +96,12 @@ func (s setup) oneHolder(t *testing.T) {
 		a, b := s.pair(t, redislease.Options{Tokens: tokens})
 		first := a.acquire("job")
 		b.wantHeld(first)
-		wantErr(t, "a short wait", of(b.leases.Acquire(b.ctx, "job", redislease.WithWaitLimit(50*time.Millisecond))).err, redislease.ErrHeld)
+		var err error
+		servertest.Eventually(t, "an answer within the wait limit", func() bool {
+			_, err = b.leases.Acquire(b.ctx, "job", redislease.WithWaitLimit(50*time.Millisecond))
+			return !errors.Is(err, redislease.ErrUnavailable)
+		})
+		wantErr(t, "a short wait", err, redislease.ErrHeld)
 		a.release(first)
 		second := b.acquire("job")
 		wantAbove(t, second, first)

@@ -139,7 +139,8 @@ func rideOut(t *testing.T, d deployment, fail func(*servers.Server) error) {
 	skipIfUnsupported(t, fail(master))
 	d.shard(t, "job")
 	outage := time.Since(failed)
-	if outage > 15*time.Second {
+	// go-redis may then spend a read timeout on asking the frozen node for the topology.
+	if outage > 12*time.Second {
 		t.Skipf("Redis took %v to fail over, which no default TTL need survive", outage)
 	}
 
