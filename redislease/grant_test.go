@@ -105,7 +105,7 @@ func TestL2ClockTokensGrowAcrossFlush(t *testing.T) {
 		c := r.client(options{})
 		last := time.Now().Add(-time.Minute).UnixMicro()
 		for i := range 20 {
-			lease := r.take(c, "n")
+			lease := r.take(c, "n", redislease.WithLabel([]string{"", "not a plain record"}[i/10]))
 			if lease.Token() <= last || r.status(c, "n").Token != lease.Token() {
 				r.Fatalf("token %d after %d", lease.Token(), last)
 			}

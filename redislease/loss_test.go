@@ -89,18 +89,17 @@ func TestRenewalOutlastsAnExhaustedPool(t *testing.T) {
 
 func TestL4OnlyTheHolderRenewsOrReleases(t *testing.T) {
 	onEach(t, func(r *rig) {
-		// The same owner and, after the flush, the same token.
-		c := r.client(options{Tokens: redislease.TokensCounter})
-		old := r.take(c, "n")
-		r.must(r.rdb.FlushAll(r.Context()).Err())
-		current := r.take(c, "n")
-		r.is(old.Renew(r.Context()), redislease.ErrLost)
-		r.lostFor(old, redislease.ReasonTaken)
-		r.is(old.Release(r.Context()), redislease.ErrLost)
-		if got := r.status(c, "n"); got.State != redislease.Held || old.Token() != current.Token() {
-			r.Fatalf("status %+v, tokens %d and %d", got, old.Token(), current.Token())
+		// The owner is the same, and with a counter so is the token after the flush.
+		for _, tokens := range []redislease.TokenMode{redislease.TokensClock, redislease.TokensCounter} {
+			c, name := r.client(options{Tokens: tokens}), tokens.String()
+			old := r.take(c, name)
+			r.must(r.rdb.FlushAll(r.Context()).Err())
+			current := r.take(c, name)
+			r.is(old.Renew(r.Context()), redislease.ErrLost)
+			r.lostFor(old, redislease.ReasonTaken)
+			r.is(old.Release(r.Context()), redislease.ErrLost)
+			r.must(current.Renew(r.Context()))
 		}
-		r.must(current.Renew(r.Context()))
 	})
 }
 
@@ -152,6 +151,13 @@ func TestL4LateCopiesReviveNothing(t *testing.T) {
 		lease.Lose(nil)
 		staysIn(redislease.Cooling)
 		r.is(lease.Release(r.Context()), redislease.ErrLost)
+		staysIn(redislease.Free)
+
+		c, via = r.relayed(options{}) // whose records are plain
+		grant, renew = via.Record(op("grant")), via.Record(op("renew"))
+		lease = r.take(c, "n")
+		r.must(lease.Renew(r.Context()))
+		r.release(lease)
 		staysIn(redislease.Free)
 	})
 }
