@@ -81,7 +81,7 @@ const (
 	Reused   Result = "reused"
 )
 
-// AnyVersion, as Input.Expect, skips the version check.
+// AnyVersion is the Input.Expect that skips the version check.
 const AnyVersion = -1
 
 // Input is what a call was given.

@@ -17,8 +17,11 @@ import (
 // ErrMissing means that a program which a rig needs is not installed.
 var ErrMissing = errors.New("a program is missing")
 
-// Detection is how long Sentinel and Cluster wait before they call a master dead.
-const Detection = time.Second
+// How long Sentinel and Cluster wait before they call a master dead.
+const (
+	hasty  = time.Second
+	steady = 15 * time.Second
+)
 
 // Redis is a way to run Redis.
 type Redis int
@@ -36,6 +39,7 @@ const (
 type Layout struct {
 	Redis    Redis
 	Postgres bool // it keeps the checkpoints
+	Steady   bool // no failover is wanted, so a busy machine must not cause one
 }
 
 // Rig is the servers of one round. Only the fields of its Layout are set.
@@ -79,7 +83,7 @@ func (y *Yard) Start(ctx context.Context, l Layout) (*Rig, error) {
 		err = y.lendPostgres(ctx, r)
 	}
 	if err == nil {
-		err = y.startRedis(r, l.Redis)
+		err = y.startRedis(r, l)
 	}
 	if errors.Is(err, servers.ErrNotInstalled) || errors.Is(err, sqlservers.ErrNotInstalled) {
 		err = fmt.Errorf("%w: %w", ErrMissing, err)
@@ -91,16 +95,20 @@ func (y *Yard) Start(ctx context.Context, l Layout) (*Rig, error) {
 	return r, nil
 }
 
-func (y *Yard) startRedis(r *Rig, kind Redis) (err error) {
+func (y *Yard) startRedis(r *Rig, l Layout) (err error) {
+	detection := hasty
+	if l.Steady {
+		detection = steady
+	}
 	var config servers.Config
-	switch kind {
+	switch l.Redis {
 	case Sentinel:
-		if r.Sentinel, err = (servers.SentinelConfig{DownAfter: Detection, FailoverTimeout: 3 * Detection}).Start(); err == nil {
+		if r.Sentinel, err = (servers.SentinelConfig{DownAfter: detection, FailoverTimeout: 3 * detection}).Start(); err == nil {
 			r.stop = append(r.stop, r.Sentinel.Stop)
 		}
 		return err
 	case Cluster:
-		if r.Cluster, err = (servers.ClusterConfig{Replicas: 2, NodeTimeout: Detection}).Start(); err == nil {
+		if r.Cluster, err = (servers.ClusterConfig{Replicas: 2, NodeTimeout: detection}).Start(); err == nil {
 			r.stop = append(r.stop, r.Cluster.Stop)
 		}
 		return err

@@ -29,11 +29,13 @@ const (
 )
 
 var (
-	durable  = rig.Layout{Redis: rig.Durable}
-	shifted  = rig.Layout{Redis: rig.Shifted}
-	sentinel = rig.Layout{Redis: rig.Sentinel}
-	cluster  = rig.Layout{Redis: rig.Cluster}
-	postgres = rig.Layout{Postgres: true}
+	durable        = rig.Layout{Redis: rig.Durable}
+	shifted        = rig.Layout{Redis: rig.Shifted}
+	sentinel       = rig.Layout{Redis: rig.Sentinel}
+	cluster        = rig.Layout{Redis: rig.Cluster}
+	steadySentinel = rig.Layout{Redis: rig.Sentinel, Steady: true}
+	steadyCluster  = rig.Layout{Redis: rig.Cluster, Steady: true}
+	postgres       = rig.Layout{Postgres: true}
 )
 
 // catalog is the table. A round checks its row's promises, and no others.
@@ -70,7 +72,7 @@ var catalog = []fault{
 	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: amnesia, layout: cluster, once: true, inject: lagAndKill},
 	{name: "cluster-lagging-acked", what: "Cluster failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
 	{name: "cluster-frozen-acked", what: "Cluster master frozen, replaced and woken, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: freezeMaster},
-	{name: "migrate", what: "Slot migration under load", promises: check.All, layout: cluster, inject: migrate},
+	{name: "migrate", what: "Slot migration under load", promises: check.All, layout: steadyCluster, inject: migrate},
 
 	{name: "pg-stop-holder", what: "Checkpoints in PostgreSQL: SIGSTOP of a holder", promises: check.All, layout: postgres, inject: stopHolder},
 	{name: "pg-flush", what: "Checkpoints in PostgreSQL: `FLUSHALL`", promises: overlap, layout: postgres, inject: flush},

@@ -44,7 +44,7 @@ func (c control) run(t *trial) error {
 
 // objection searches the errors that a round has joined.
 func (c control) objection(err error) (check.Violation, bool) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // each branch is searched
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
 			if v, ok := c.objection(err); ok {
 				return v, true

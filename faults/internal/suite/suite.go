@@ -84,8 +84,8 @@ func (o Options) loads() []part {
 func (o Options) extras() []part {
 	parts := []part{
 		{name: "line-single", run: func(t *trial) error { return runLine(t, rig.Layout{}) }},
-		{name: "line-sentinel", run: func(t *trial) error { return runLine(t, sentinel) }},
-		{name: "line-cluster", run: func(t *trial) error { return runLine(t, cluster) }},
+		{name: "line-sentinel", run: func(t *trial) error { return runLine(t, steadySentinel) }},
+		{name: "line-cluster", run: func(t *trial) error { return runLine(t, steadyCluster) }},
 	}
 	for _, c := range controls {
 		parts = append(parts, part{name: "control-" + string(c.defect), run: c.run})
