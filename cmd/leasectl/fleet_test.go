@@ -35,7 +35,9 @@ func (w *world) work(ts *testscript.TestScript, _ bool, args []string) {
 	}()
 	ts.Defer(func() {
 		cancel()
-		<-done
+		if err := <-done; err != nil {
+			ts.Logf("the worker: %v", err)
+		}
 		_ = leases.Close()
 	})
 }

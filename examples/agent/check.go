@@ -92,12 +92,17 @@ func undisturbed(thread string, effects map[string]string) (state, error) {
 func (d *demo) cleanUp(ctx context.Context, rdb *redis.Client) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	keys := rdb.Scan(ctx, 0, d.prefix+":*", 1000).Iterator()
-	var err error
-	for err == nil && keys.Next(ctx) {
-		err = rdb.Del(ctx, keys.Val()).Err()
-	}
-	if err != nil || keys.Err() != nil {
-		fmt.Fprintf(d.out, "Some keys that start with %s: could not be deleted.\n", d.prefix)
+	for cursor := uint64(0); ; {
+		keys, next, err := rdb.Scan(ctx, cursor, d.prefix+":*", 1000).Result()
+		if len(keys) > 0 {
+			err = rdb.Del(ctx, keys...).Err()
+		}
+		if err != nil {
+			fmt.Fprintf(d.out, "Some keys that start with %s: could not be deleted: %v\n", d.prefix, err)
+			return
+		}
+		if cursor = next; cursor == 0 {
+			return
+		}
 	}
 }

@@ -229,7 +229,8 @@ func namesStayText(w *world) {
 	if stats, _ := w.Stats(w.Context()); len(listed) != len(names) || stats.Waiting != len(names) || stats.Lag <= 0 {
 		w.Errorf("%d of %d names are listed, and the counts are %+v", len(listed), len(names), stats)
 	}
-	for range w.List(w.Context()) {
+	for _, err := range w.List(w.Context()) {
+		w.must(err)
 		break // and the sequence must stop
 	}
 

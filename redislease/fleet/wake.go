@@ -95,7 +95,7 @@ func (w *worker) listen(ctx context.Context) {
 // subscription passes messages to the alarm until its connection fails.
 func (w *worker) subscription(ctx context.Context) error {
 	sub := w.rdb.Subscribe(ctx)
-	defer sub.Close() //nolint:errcheck // nothing is written that could be lost
+	defer sub.Close()
 	// Only Close interrupts a read.
 	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
 	if err := sub.Subscribe(ctx, w.set.channel); err != nil {
