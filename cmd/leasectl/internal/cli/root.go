@@ -94,7 +94,7 @@ func needSubcommand(cmd *cobra.Command, args []string) error {
 	}
 	cmd.SuggestionsMinimumDistance = 2
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0]) //nolint:staticcheck // a question
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
 	}
 	return fmt.Errorf("unknown command %q", args[0])
 }
