@@ -79,5 +79,8 @@ func (c *Client) do(ctx context.Context, req request, fn func(context.Context, *
 			err = fmt.Errorf("%w; %w", err, releaseErr)
 		}
 	}()
+	if err := lease.Err(); err != nil { // lost already, in a pause
+		return err
+	}
 	return fn(leaseContext{lease.work, lease}, lease)
 }

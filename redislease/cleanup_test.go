@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/fencepost/fencepost/internal/relay"
 	"github.com/fencepost/fencepost/internal/servers/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -61,6 +63,23 @@ func TestL7GrantThatArrivesAfterItsCleanUpHoldsNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestL7SlowRequestForAnEarlierPlaceIsGivenBack(t *testing.T) {
+	r := onReal(t)
+	a := r.client(options{})
+	b, via := r.relayed(options{}, func(o *redis.Options) { o.ReadTimeout = -1 })
+	r.take(a, "n")
+	slow := via.HoldRequest(op("grant"))
+	r.queue("n", b) // by its second request
+	r.awaitListening("n", 1)
+	first := r.rdb.HGet(t.Context(), key("n"), ">").Val()
+	r.rdb.HDel(t.Context(), key("n"), "@"+first, "="+first, "<"+first, ">"+first, "<", ">") // as if it had expired
+	r.awaitListening("n", 1)
+	givenBack := via.Record(op("release"))
+	slow.Release()
+	servertest.Receive(t, "the stray place is given back", givenBack.Answered())
+	r.awaitWaiters(a, "n", 1)
 }
 
 func TestL7FailedReleaseIsFinishedInTheBackground(t *testing.T) {

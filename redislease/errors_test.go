@@ -135,6 +135,13 @@ func TestAcquireDoesNotWaitOnAnErrorThatCannotHeal(t *testing.T) {
 			r.Fatal("a key was changed")
 		}
 	})
+	t.Run("no right to WAIT", func(t *testing.T) {
+		r := onReal(t)
+		r.must(r.rdb.Do(t.Context(), "acl", "setuser", "default", "-wait").Err())
+		c := r.client(options{Replicas: 1})
+		r.mentions(servertest.Receive(t, "the error", acquireAsync(t.Context(), c, "n")).err, "NOPERM")
+		r.awaitState(c, "n", redislease.Free)
+	})
 	t.Run("wrong password", func(t *testing.T) {
 		r := onReal(t)
 		r.must(r.rdb.ConfigSet(t.Context(), "requirepass", "right").Err())

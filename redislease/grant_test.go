@@ -180,6 +180,21 @@ func TestL2KeyOutlastsATokenAheadOfTheClock(t *testing.T) {
 	})
 }
 
+func TestL2KeyOutlastsAFloorAheadOfTheClock(t *testing.T) {
+	onEach(t, func(r *rig) {
+		c := r.client(options{})
+		old := r.take(c, "n")
+		r.rdb.Del(r.Context(), key("n"))
+		current := r.take(c, "n")
+		old.Lose(fenced(time.Now().Add(time.Hour).UnixMicro()))
+		r.is(old.Release(r.Context()), redislease.ErrLost)
+		r.release(current)
+		if ttl := r.rdb.PTTL(r.Context(), key("n")).Val(); ttl < 59*time.Minute {
+			r.Fatalf("the key expires in %v", ttl)
+		}
+	})
+}
+
 type fenced int64
 
 func (fenced) Error() string     { return "fenced" }

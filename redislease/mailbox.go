@@ -2,6 +2,7 @@ package redislease
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,8 +16,9 @@ type news struct {
 // hold news for an earlier waiter. That is harmless: answers and hand-offs
 // carry the id that they are for, and a nudge costs only a request.
 type mailbox struct {
-	news  chan news
-	timer *time.Timer
+	news   chan news
+	timer  *time.Timer
+	missed atomic.Bool
 }
 
 var mailboxes = sync.Pool{New: func() any {
@@ -27,13 +29,25 @@ var mailboxes = sync.Pool{New: func() any {
 
 func openMailbox() *mailbox { return mailboxes.Get().(*mailbox) }
 
-// post drops news when the waiter is far behind. Its next heartbeat makes up for that.
+// post never blocks. When the waiter is far behind it drops the news, and
+// makes sure that the waiter wakes once more and finds missedNews true.
 func (m *mailbox) post(n news) {
-	select {
-	case m.news <- n:
-	default:
+	if !m.fits(n) {
+		m.missed.Store(true)
+		m.fits(news{})
 	}
 }
+
+func (m *mailbox) fits(n news) bool {
+	select {
+	case m.news <- n:
+		return true
+	default:
+		return false
+	}
+}
+
+func (m *mailbox) missedNews() bool { return m.missed.Swap(false) }
 
 func (m *mailbox) nudgeIn(d time.Duration) { m.timer.Reset(d) }
 

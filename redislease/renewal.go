@@ -82,7 +82,7 @@ func (l *Lease) renewed(op *batch.Op, sent time.Time, r batch.Result) error {
 	case r.Err != nil:
 		return l.renewalFailed(classify(r.Err), sent, now)
 	case r.Reply == "renewed" && r.Unconfirmed != nil:
-		return l.renewalFailed(unavailable(r.Unconfirmed), sent, now)
+		return l.renewalFailed(classify(r.Unconfirmed), sent, now)
 	case r.Reply == "renewed":
 		l.renewalSucceeded(sent, now)
 	case r.Reply == "expired":
@@ -192,9 +192,17 @@ func (l *Lease) arm(now time.Time) {
 	if l.stallLimit > 0 {
 		wait = min(wait, l.stallLimit-now.Sub(l.progressed))
 	}
-	if l.timer == nil {
-		l.timer = time.AfterFunc(wait, l.tick)
-	} else {
-		l.timer.Reset(wait)
+	for {
+		if l.timer == nil {
+			l.timer = time.AfterFunc(wait, l.tick)
+		} else {
+			l.timer.Reset(wait)
+		}
+		// Timers are relative, so a pause since now was read would make this one late.
+		paused := time.Since(now)
+		if wait <= 0 || paused < time.Millisecond {
+			return
+		}
+		now, wait = now.Add(paused), wait-paused
 	}
 }

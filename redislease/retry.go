@@ -45,7 +45,7 @@ func (c *Client) call(ctx context.Context, op, name string, args ...any) (any, e
 		r := c.calls.Do(ctx, &batch.Op{Name: op, Keys: []string{c.keys.Key(name)}, Args: args, Confirm: op == "revoke"})
 		switch {
 		case r.Unconfirmed != nil:
-			return nil, unavailable(r.Unconfirmed)
+			return nil, classify(r.Unconfirmed)
 		case r.Err == nil:
 			return r.Reply, nil
 		case ctx.Err() != nil:

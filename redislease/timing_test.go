@@ -145,6 +145,24 @@ func TestL3ErrIsRightBeforeAnyTimerFires(t *testing.T) {
 	}
 }
 
+func TestL3PauseWhileAcceptingAGrantDoesNotDelayItsEnd(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		w, heard := &waiter{c: b.c, terms: b.c.terms, request: request{manual: true}}, time.Now()
+		b.pass(25 * time.Second)
+		lease, _ := w.accept(b.Context(), grant{token: 1}, heard, heard, false)
+		b.endsIn(lease, safeTTL-25*time.Second, ReasonExpired)
+	})
+}
+
+func TestFullMailboxRemembersThatItDroppedNews(t *testing.T) {
+	m := &mailbox{news: make(chan news, 1)}
+	for _, want := range []bool{false, true} {
+		if m.post(news{}); m.missedNews() != want {
+			t.Fatalf("missed news is not %v", want)
+		}
+	}
+}
+
 func TestL3OlderReplyNeverMovesTheDeadlineBack(t *testing.T) {
 	onFakeClock(t, Options{}, func(b *bench) {
 		lease, early := b.grant(false), time.Now()

@@ -51,6 +51,9 @@ type attempt struct {
 	args [1]any
 }
 
+// mayHaveTaken reports whether an answered request can have made a place or a grant.
+func (a *attempt) mayHaveTaken() bool { return a.Name == "grant" && (a.Err == nil || a.MaybeApplied) }
+
 func (w *waiter) run(ctx context.Context) (lease *Lease, err error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
@@ -72,7 +75,9 @@ func (w *waiter) run(ctx context.Context) (lease *Lease, err error) {
 		}
 		select {
 		case n := <-w.box.news:
-			lease, err = w.hear(ctx, n)
+			if lease, err = w.hear(ctx, n); lease == nil && err == nil && w.box.missedNews() {
+				w.ask(time.Now())
+			}
 		case <-limit:
 			limit, err = w.limitPassed()
 		case <-ctx.Done():
@@ -148,7 +153,7 @@ func (w *waiter) answered(a *attempt, r batch.Result) {
 
 	// A slow grant request can run after the release that was meant to undo it.
 	// If its id has a lease that is not released yet, that release is still to come.
-	if over && a.Name == "grant" && (r.Err == nil || r.MaybeApplied) && (lease == nil || lease.id != a.id || lease.isReleased()) {
+	if over && a.mayHaveTaken() && (lease == nil || lease.id != a.id || lease.isReleased()) {
 		w.c.handBack(w.key, a.id, w.terms)
 	}
 }
@@ -158,6 +163,8 @@ func (w *waiter) hear(ctx context.Context, n news) (*Lease, error) {
 	switch {
 	case n.answer != nil && n.answer.id == w.id:
 		return w.hearAnswer(ctx, n.answer, now)
+	case n.answer != nil && n.answer.mayHaveTaken(): // a slow request for an earlier place
+		w.c.handBack(w.key, n.answer.id, w.terms)
 	case n.offer != nil && n.offer.id == w.id:
 		return w.hearOffer(ctx, n.offer, now)
 	case n == news{} && !w.c.draining.Load() && (w.patient || w.unheard == 0):
@@ -191,7 +198,7 @@ func (w *waiter) hearAnswer(ctx context.Context, a *attempt, now time.Time) (*Le
 		w.exposed = true
 		switch {
 		case a.Unconfirmed != nil:
-			return nil, w.retry(unavailable(a.Unconfirmed), now)
+			return nil, w.retry(classify(a.Unconfirmed), now)
 		case !safeUntil(a.sent, w.terms.ttl).After(now):
 			return nil, w.retry(unavailable(fmt.Errorf("the grant took %v to arrive, and the TTL is %v", now.Sub(a.sent), w.terms.ttl)), now)
 		}

@@ -20,7 +20,7 @@ func (e ScriptError) Error() string { return string(e) }
 func (ScriptError) RedisError() {}
 
 // position is what Lua puts before a message. It points into the joined script, and helps nobody.
-var position = regexp.MustCompile(`^((@?user_script|<string>): ?\d+: -?)+`)
+var position = regexp.MustCompile(`^((@?user_script|<string>)?: ?\d+: -?)+`)
 
 func newScriptError(message string) ScriptError {
 	return ScriptError(position.ReplaceAllString(message, ""))

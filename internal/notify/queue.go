@@ -1,5 +1,6 @@
 // Package notify keeps users' callbacks and loggers off the paths that hold
 // leases: however slow they are, and even if they panic, the caller goes on.
+// Only a log handler's Enabled method, which slog expects to be quick, runs there.
 package notify
 
 import (

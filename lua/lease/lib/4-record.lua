@@ -41,8 +41,8 @@ local function newRecord()
       r.phase, r.kept, extras and 'x' or '-', r.takeover, r.id, r.token, r.ttl, r.delay, since), ...)
     if r.kept == 'k' then
       call('PERSIST', r.key)
-    else -- a token that is ahead of the clock keeps the key until the clock is past it
-      call('PEXPIREAT', r.key, keyExpiry(math.max(since, math.floor(r.token / 1000)), life))
+    else -- a token or floor that is ahead of the clock keeps the key until the clock is past it
+      call('PEXPIREAT', r.key, keyExpiry(math.max(since, math.floor(math.max(r.token, r.floor) / 1000)), life))
     end
   end
 
