@@ -97,7 +97,10 @@ func features(pkg *types.Package) (lines []string) {
 		case *types.TypeName:
 			switch shape := object.Type().Underlying().(type) {
 			case *types.Struct:
-				add("type %s struct, comparable: %v", name, types.Comparable(shape))
+				add("type %s struct", name)
+				if types.Comparable(shape) && shape.NumFields() > 0 && shape.Field(0).Exported() {
+					add("type %s is comparable", name)
+				}
 				for i := range shape.NumFields() {
 					if field := shape.Field(i); field.Exported() {
 						add("field %s.%s %s", name, field.Name(), strings.TrimSpace(show(field.Type())+" "+shape.Tag(i)))
