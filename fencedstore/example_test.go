@@ -129,7 +129,7 @@ func ExampleRedis_Put() {
 		case errors.Is(err, fencedstore.ErrFenced):
 			fmt.Println("stop: the lease has moved on")
 		default:
-			fmt.Println("nothing was written:", err)
+			fmt.Println("this call wrote nothing:", err)
 		}
 	}
 	handle(19, "request-1", []byte("new"))

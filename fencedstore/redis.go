@@ -115,6 +115,11 @@ func (s *Redis) apply(ctx context.Context, op string, w Write, fresh bool) (vers
 	case "fenced":
 		return 0, false, &FencedError{Token: w.Token, Max: r.number}
 	case "conflict":
+		// An unanswered copy may yet meet the version that it expects, or may
+		// have been applied and have left the window.
+		if x.inDoubt && (r.number < w.Expect || r.number-w.Expect > contract.WindowLen) {
+			return 0, false, x.failure(fmt.Errorf("a request that expects version %d went unanswered, and the store has version %d", w.Expect, r.number))
+		}
 		return 0, false, &ConflictError{Expect: w.Expect, Current: r.number}
 	}
 	if err := x.confirmed(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -66,7 +67,7 @@ func (e *stoppedError) Error() string {
 	return fmt.Sprintf("%v (not retried further: %v)", e.fault, e.why)
 }
 
-func (e *stoppedError) Unwrap() []error { return []error{e.fault, e.why} }
+func (e *stoppedError) Unwrap() []error { return []error{e.fault, outsideError{e.why}} }
 
 func sleep(ctx context.Context, d time.Duration) {
 	timer := time.NewTimer(d)
@@ -84,7 +85,28 @@ func ended(ctx context.Context) error {
 		return nil
 	}
 	if cause := context.Cause(ctx); !errors.Is(err, cause) {
-		return fmt.Errorf("%w: %w", err, cause)
+		return fmt.Errorf("%w: %w", err, outsideError{cause})
 	}
 	return err
+}
+
+// outsideError is why a context or a holder ended. That can be a store's answer
+// to another call, which must not pass for the answer to this one, so it matches
+// whatever its cause does except this package's errors.
+type outsideError struct{ cause error }
+
+func (e outsideError) Error() string { return e.cause.Error() }
+
+func (e outsideError) Is(target error) bool {
+	answers := []error{ErrFenced, ErrConflict, ErrKeyReused, ErrTooLarge, ErrNotFound, ErrUnknownOutcome, ErrUnavailable, ErrInvalid}
+	isAnswer := slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(target, answer) })
+	return !isAnswer && errors.Is(e.cause, target)
+}
+
+func (e outsideError) As(target any) bool {
+	switch target.(type) {
+	case **FencedError, **ConflictError, **UnknownOutcomeError, *interface{ FenceMax() int64 }:
+		return false
+	}
+	return errors.As(e.cause, target)
 }

@@ -20,7 +20,8 @@ type Store interface {
 
 	// Put saves a checkpoint and returns its version. A write is checked in this
 	// order: repeat, reused key, fence, version. An error that does not match
-	// [ErrUnknownOutcome] means that this call wrote nothing.
+	// [ErrUnknownOutcome] means that this call wrote nothing, unless 64 other
+	// writes were applied to the name while it ran.
 	Put(ctx context.Context, w Write) (version int64, err error)
 
 	// Delete removes the checkpoint and its history, and keeps the fence. It is

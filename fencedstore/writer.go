@@ -39,13 +39,15 @@ type request struct {
 }
 
 // OpenOption changes what [Open] does.
-type OpenOption func(*Writer)
+type OpenOption func(*openOptions)
+
+type openOptions struct{ name string }
 
 // WithName opens the checkpoint called name, in place of the holder's own, so
 // that one lease can guard several. Tokens of different leases cannot be
 // compared, so a checkpoint must always be guarded by the same lease name.
 func WithName(name string) OpenOption {
-	return func(w *Writer) { w.name = name }
+	return func(o *openOptions) { o.name = name }
 }
 
 // Open raises the fence to h's token and reads the last checkpoint, in one step.
@@ -56,26 +58,32 @@ func Open(ctx context.Context, s Store, h Holder, opts ...OpenOption) (*Writer, 
 	if s == nil || h == nil {
 		return nil, fmt.Errorf("fencedstore: open: %w", contract.Invalid("the store and the holder must not be nil"))
 	}
-	w := &Writer{store: s, holder: h, name: h.Name(), token: h.Token(), turn: make(chan struct{}, 1)}
+	o := openOptions{name: h.Name()}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(w)
+			opt(&o)
 		}
 	}
+	w := &Writer{store: s, holder: h, name: o.name, token: h.Token(), turn: make(chan struct{}, 1)}
 	if err := w.mayStart(ctx); err != nil {
 		return nil, contract.Wrap(contract.OpFence, w.name, err)
 	}
+	inDoubt := false
 	err := w.retry(ctx, func(ctx context.Context) (err error) {
 		w.last, err = s.Fence(ctx, w.name, w.token)
+		inDoubt = inDoubt || errors.Is(err, ErrUnknownOutcome)
 		return err
 	})
-	if err != nil {
-		if endsHolder(err) {
-			h.Lose(err)
-		}
-		return nil, err
+	switch {
+	case err == nil:
+		return w, nil
+	case endsHolder(err):
+		h.Lose(err)
+	case inDoubt && !errors.Is(err, ErrUnknownOutcome):
+		// The last try raised nothing, but an earlier one may have.
+		err = &UnknownOutcomeError{Err: err}
 	}
-	return w, nil
+	return nil, err
 }
 
 // Last returns the checkpoint that Open read, or that the last successful Save
@@ -190,11 +198,10 @@ func (w *Writer) record(req request, version int64) {
 
 // endsHolder reports whether err shows that someone else writes under the name.
 func endsHolder(err error) bool {
-	var stop *stoppedError
-	return !errors.As(err, &stop) && (errors.Is(err, ErrFenced) || errors.Is(err, ErrConflict))
+	return !errors.Is(err, ErrUnknownOutcome) && (errors.Is(err, ErrFenced) || errors.Is(err, ErrConflict))
 }
 
 // settles reports whether err is the store's verdict on every copy of a write.
 func settles(err error) bool {
-	return endsHolder(err) || errors.Is(err, ErrKeyReused)
+	return endsHolder(err) || errors.Is(err, ErrKeyReused) && !errors.Is(err, ErrUnknownOutcome)
 }
