@@ -38,6 +38,9 @@ func (r *report) add(p part, t *trial, took time.Duration, err error) {
 	case errors.Is(err, rig.ErrMissing) && !r.opts.Strict:
 		r.skipped = append(r.skipped, p.name)
 		say("skip", err.Error())
+	case errors.Is(err, rig.ErrMissing):
+		r.failed = append(r.failed, p.name)
+		say("FAIL", err.Error())
 	case err != nil:
 		r.failed = append(r.failed, p.name)
 		again := fmt.Sprintf("go -C faults run . -seed %d -only %s", r.opts.Seed, p.name)

@@ -47,6 +47,7 @@ func (o Options) Validate() error {
 	for _, p := range slices.Concat(Options{}.table(0), Options{}.loads(), Options{}.extras()) {
 		known = append(known, p.name)
 	}
+	slices.Sort(known)
 	for _, name := range o.Only {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("there is no part %q; there are %s", name, strings.Join(known, ", "))
@@ -150,7 +151,7 @@ func Run(ctx context.Context, o Options) error {
 	if len(r.report.failed) == 0 {
 		err = errors.Join(err, os.RemoveAll(dir))
 	}
-	return errors.Join(ctx.Err(), err)
+	return errors.Join(context.Cause(ctx), err)
 }
 
 // start starts each part as soon as a lane is free.
