@@ -19,7 +19,7 @@ type statements struct {
 	state, lockedState        statement
 	get, history, names       statement
 	sweepable, expire, forget statement
-	probe                     statement
+	probe, touch              statement
 
 	// historyApart says that a save needs copy before it and trim after it.
 	historyApart bool
@@ -36,6 +36,7 @@ type values struct {
 	name          string
 	token, expect int64
 	entry         contract.Entry
+	key           []byte // what the window must not contain
 	data          []byte
 	before, limit int64
 	withData      int64
@@ -51,7 +52,7 @@ func parameterNamed(name string) parameter {
 	case ":name":
 		return parameter{"bytea", func(v *values) any { return []byte(v.name) }}
 	case ":key":
-		return parameter{"bytea", func(v *values) any { return v.entry[:contract.DigestLen] }}
+		return parameter{"bytea", func(v *values) any { return v.key }}
 	case ":entry":
 		return parameter{"bytea", func(v *values) any { return v.entry[:] }}
 	case ":data":
@@ -109,6 +110,7 @@ func compile(d Dialect, syn syntax, set contract.Settings) *statements {
 		get: c.compile(getSQL), history: c.compile(historySQL), names: c.compile(namesSQL),
 		sweepable: c.compile(sweepableSQL), expire: c.compile(expireSQL), forget: c.compile(forgetSQL),
 		probe:        c.compile(probeSQL),
+		touch:        c.compile(touchSQL),
 		historyApart: set.Keep > 1,
 	}
 	if d == Postgres {

@@ -104,6 +104,9 @@ func (s *Store) PutTx(ctx context.Context, tx Tx, w fencedstore.Write) (version 
 		if err != nil {
 			return result{}, err
 		}
+		if err := s.pool.checkTx(ctx, in, len(r.Data)); err != nil {
+			return result{}, err
+		}
 		// Locking first leaves no race to retry, and token 0 lifts no fence.
 		if _, err := in.exec(ctx, s.sql.guard, &values{name: r.Name, limit: s.idleLimit.Milliseconds()}); err != nil {
 			return result{}, err

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/fencedstore/sqlstore"
 	"github.com/fencepost/fencepost/internal/relay"
+	"github.com/fencepost/fencepost/internal/servers/servertest"
 	"github.com/fencepost/fencepost/internal/servers/sqlservers"
 )
 
@@ -244,4 +247,34 @@ func TestFenceAndCheckpointSurviveACrash(t *testing.T) {
 	equal(t, "version", version, 2)
 	_, err = fencedstore.Open(t.Context(), f, fencedstore.Static("n", 1))
 	is(t, err, fencedstore.ErrFenced)
+}
+
+func TestRepeatIsNotAcknowledgedBeforeASynchronousStandbyHasIt(t *testing.T) {
+	t.Parallel()
+	own := &engine{name: "postgres", dialect: sqlstore.Postgres, driver: "pgx",
+		start: func() (*sqlservers.Server, error) { return sqlservers.Postgres(t, "fsync=off"), nil }}
+	f := own.fixture(t, fencedstore.Options{})
+	f.put(t, "n", 1, "a")
+	f.exec(t, f.db, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
+	f.exec(t, f.db, "SELECT pg_reload_conf()")
+
+	w := fencedstore.Write{Name: "n", Token: 1, Expect: fencedstore.AnyVersion}
+	put := func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := f.Put(ctx, w)
+		return err
+	}
+	servertest.Eventually(t, "a write commits locally and waits for the standby", func() bool {
+		w.Key += "k"
+		w.Data = []byte(w.Key)
+		return errors.Is(put(), fencedstore.ErrUnknownOutcome)
+	})
+	servertest.Eventually(t, "the write can be read", func() bool {
+		c, err := f.Get(t.Context(), "n")
+		return err == nil && string(c.Data) == w.Key
+	})
+	if put() == nil {
+		t.Fatal("the repeat was acknowledged, though no standby has the write")
+	}
 }

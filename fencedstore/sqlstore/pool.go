@@ -143,8 +143,7 @@ func explain(ctx context.Context, err error) error {
 // acknowledges writes that it never commits, and it answers an oversized value
 // by hanging up, which looks like a fault that may pass.
 func (p *pool) checkSession(ctx context.Context, size int) error {
-	const overhead = 4096 // a statement's other parameters
-	need := int64(size) + overhead
+	need := int64(size) + packetOverhead
 	if p.dialect != MySQL || need <= p.maxPacket.Load() {
 		return nil
 	}
@@ -156,7 +155,26 @@ func (p *pool) checkSession(ctx context.Context, size int) error {
 		return contract.Invalid("the connection has autocommit off, so no write would be committed: add autocommit=1 to its DSN")
 	}
 	p.maxPacket.Store(maxPacket)
-	if need > maxPacket {
+	return checkPacket(size, maxPacket)
+}
+
+// checkTx is checkSession inside a transaction, where autocommit does not
+// matter, and the pool may have no connection to spare.
+func (p *pool) checkTx(ctx context.Context, tx session, size int) error {
+	if p.dialect != MySQL || int64(size)+packetOverhead <= p.maxPacket.Load() {
+		return nil
+	}
+	var autocommit, maxPacket int64
+	if err := tx.scan(ctx, statement{sql: mysqlSessionSQL}, nil, &autocommit, &maxPacket); err != nil {
+		return err
+	}
+	return checkPacket(size, maxPacket)
+}
+
+const packetOverhead = 4096 // a statement's other parameters
+
+func checkPacket(size int, maxPacket int64) error {
+	if int64(size)+packetOverhead > maxPacket {
 		return fmt.Errorf("%w: %d bytes, and the server's max_allowed_packet is %d", contract.ErrTooLarge, size, maxPacket)
 	}
 	return nil

@@ -126,6 +126,9 @@ const probeSQL = `
 		FROM {checkpoints} AS c, {history} AS h WHERE 1 = 0
 	) AS nothing_at_all`
 
+// touchSQL changes nothing, but its commit waits for standbys like any other.
+const touchSQL = `UPDATE {checkpoints} SET fence = fence WHERE name = :name`
+
 const mysqlSessionSQL = `SELECT @@autocommit, @@max_allowed_packet`
 
 const sqliteReloadSQL = `SELECT count(*) FROM sqlite_master`

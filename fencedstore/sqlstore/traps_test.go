@@ -196,6 +196,8 @@ func TestMySQLPacketLimitIsARefusal(t *testing.T) {
 	_, err := f.Put(t.Context(), fencedstore.Write{Name: "n", Token: 1, Data: make([]byte, limit+1)})
 	is(t, err, fencedstore.ErrTooLarge)
 	says(t, err, "max_allowed_packet")
+	_, err = f.PutTx(t.Context(), f.begin(t, 0), fencedstore.Write{Name: "n", Token: 1, Data: make([]byte, limit+1)})
+	is(t, err, fencedstore.ErrTooLarge)
 }
 
 func TestSQLiteSchemaCachedBeforeMigrateIsNotTrusted(t *testing.T) {

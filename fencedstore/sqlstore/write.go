@@ -26,6 +26,8 @@ type request struct {
 	fencedstore.Write
 	op    string
 	entry contract.Entry
+	// judged says that the key is not in the window at the version to be replaced.
+	judged bool
 }
 
 // A result is what became of a request. Its version is 0 while that is open.
@@ -43,7 +45,7 @@ func (s *Store) write(ctx context.Context, op string, w fencedstore.Write, run f
 		if w.Key == "" {
 			w.Key = contract.NewKey()
 		}
-		res, err = run(ctx, &request{w, op, contract.NewEntry(op, w.Key, w.Data)})
+		res, err = run(ctx, &request{Write: w, op: op, entry: contract.NewEntry(op, w.Key, w.Data)})
 	}
 	return res.version, s.report.Done(ctx, contract.Call{
 		Op: op, Name: w.Name, Token: w.Token, Version: res.version, Size: len(w.Data),
@@ -79,7 +81,14 @@ func (s *Store) commit(ctx context.Context, r *request) (result, error) {
 		if err != nil {
 			return result{}, err
 		}
-		if res, err := st.judge(r); err != nil || res.repeated {
+		res, err := st.judge(r)
+		if res.repeated && s.pool.dialect == Postgres {
+			// The first copy may have given up waiting for a synchronous standby.
+			if _, err := s.pool.exec(ctx, s.sql.touch, &values{name: r.Name}); err != nil {
+				return result{}, &fencedstore.UnknownOutcomeError{Key: r.Key, Err: err}
+			}
+		}
+		if err != nil || res.repeated {
 			return res, err
 		}
 		if !st.exists {
@@ -99,7 +108,12 @@ func (s *Store) apply(ctx context.Context, in session, r *request, expect int64)
 	if expect >= math.MaxInt64-1 {
 		return false, nil // no row gets this far, and the statement's sums would overflow
 	}
-	v := &values{name: r.Name, token: r.Token, expect: expect, entry: r.entry, data: r.Data}
+	v := &values{name: r.Name, token: r.Token, expect: expect, entry: r.entry, key: r.entry[:contract.DigestLen], data: r.Data}
+	if r.judged {
+		// The statement's search would also find a digest of data that equals the
+		// key. The version pins the window, so it can look for what is never there.
+		v.key = []byte(contract.NewKey())
+	}
 	update, trim := s.sql.save, s.sql.historyApart
 	if r.op == contract.OpDelete {
 		update, trim = s.sql.delete, true
@@ -153,5 +167,6 @@ func (st state) judge(r *request) (result, error) {
 	case r.Expect != fencedstore.AnyVersion && r.Expect != st.version:
 		return result{}, &fencedstore.ConflictError{Expect: r.Expect, Current: st.version}
 	}
+	r.judged = true
 	return result{}, nil
 }

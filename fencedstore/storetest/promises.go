@@ -127,6 +127,10 @@ func oddKeys(p *probe) {
 			p.put(keyed(key, save(1, anyVersion, "same")), int64(i+1))
 		}
 	}
+	// A key is not taken by an earlier write that had the same bytes as its data.
+	last := int64(len(oddStrings))
+	p.put(keyed("same", save(1, last, "next")), last+1)
+	p.put(keyed("next", save(1, anyVersion, "last")), last+2)
 }
 
 func windowHolds64(p *probe) {
