@@ -85,6 +85,9 @@ func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 	return c, nil
 }
 
+// Prefix returns the prefix of the client's keys and channels.
+func (c *Client) Prefix() string { return c.opts.Prefix }
+
 // newID returns 72 random bits in 12 characters.
 func newID() string {
 	var bits [9]byte
