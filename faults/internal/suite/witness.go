@@ -65,8 +65,8 @@ func (w *witness) unacknowledged(ctx context.Context) error {
 	return nil
 }
 
-// witnessed holds a lease through inject. If kept, the lease must then renew.
-// If not it must be lost, which shows that the fault did destroy data.
+// witnessed holds a lease through inject. If kept, Redis must still have its
+// grant afterwards. If not it must be gone, which shows that data was destroyed.
 func (r *round) witnessed(kept bool, inject func(*witness) (history.Time, error)) (history.Time, error) {
 	w, err := r.newWitness()
 	if err != nil {
@@ -77,17 +77,22 @@ func (r *round) witnessed(kept bool, inject func(*witness) (history.Time, error)
 	if err != nil {
 		return 0, err
 	}
+	var status redislease.Status
 	waitErr := r.await("an answer to the witness's renewal", func() bool {
-		err = w.lease.Renew(r.ctx)
+		if err = w.lease.Renew(r.ctx); err == nil {
+			status, err = w.leases.Inspect(r.ctx, w.lease.Name())
+		}
 		return err == nil || errors.Is(err, redislease.ErrLost)
 	})
-	switch {
+	// A renewal alone is no proof: a slow copy of the Acquire can run after the
+	// loss, and make a new grant, with a new token, for the same holder.
+	switch survived := err == nil && status.Token == w.lease.Token(); {
 	case waitErr != nil:
 		return 0, errors.Join(waitErr, err)
-	case kept && err != nil:
-		return 0, fmt.Errorf("a live lease did not survive: %w", err)
-	case !kept && err == nil:
-		return 0, errors.New("a lease that Redis should have lost was renewed")
+	case kept && !survived:
+		return 0, errors.Join(fmt.Errorf("the live lease with token %d did not survive: Redis has %+v", w.lease.Token(), status), err)
+	case !kept && survived:
+		return 0, errors.New("a lease that Redis should have lost is still there")
 	}
 	return at, nil
 }
