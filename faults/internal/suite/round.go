@@ -19,9 +19,12 @@ const (
 	slowName      = "slow"
 )
 
-// names are what the workers compete for, besides slowName. On Cluster each has
-// a master of its own.
+// names are those that faults are aimed at, and whose recovery is timed. On
+// Cluster each has a master of its own.
 var names = []string{"a", "b", "c"}
+
+// crowd is more names, checked like the others, but not aimed at or timed.
+var crowd = []string{"d", "e", "f", "g", "h", "i", "j", "k", "l"}
 
 // round is three workers on one rig, struck by one kind of fault.
 type round struct {
@@ -78,7 +81,7 @@ func (r *round) begin() (err error) {
 func (r *round) hire() (err error) {
 	spec := worker.Spec{
 		Role: worker.Contend, Seed: r.rand.Uint64(), Servers: r.rig.Servers(), Defect: r.defect,
-		TTL: ttl, TakeoverDelay: takeoverDelay, Replicas: r.replicas, Names: names, Slow: slowName,
+		TTL: ttl, TakeoverDelay: takeoverDelay, Replicas: r.replicas, Names: names, Slow: slowName, Crowd: crowd,
 	}
 	spec.Servers.Protocol = oneOf(r.trial, 2, 3)
 	spec.Servers.Timeout = oneOf(r.trial, 0, ttl/2, ttl)

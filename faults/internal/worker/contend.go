@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/fencepost/fencepost/redislease"
 )
 
-// think is the longest pause between a holder's steps.
+// think is the beat on which a holder takes its steps.
 const think = 12 * time.Millisecond
 
 // actor is a goroutine that takes one name again and again. Besides what a
@@ -34,7 +35,7 @@ type actor struct {
 // some hand-offs stay inside one client.
 func (p *process) contend(ctx context.Context) error {
 	var actors sync.WaitGroup
-	for id, name := range append([]string{p.Slow, p.Names[0]}, p.Names...) {
+	for id, name := range slices.Concat([]string{p.Slow, p.Names[0]}, p.Names, p.Crowd) {
 		a := &actor{
 			process: p, id: id, name: name, pause: think,
 			rand:  rand.New(rand.NewPCG(p.Seed, uint64(id))),
@@ -57,6 +58,12 @@ func (a *actor) chance(percent int) bool { return a.rand.IntN(100) < percent }
 
 func (a *actor) upTo(d time.Duration) time.Duration { return time.Duration(a.rand.Int64N(int64(d))) }
 
+// rest sleeps for up to about d, and wakes on a beat that all actors share, so
+// that their calls travel in batches.
+func (a *actor) rest(ctx context.Context, d time.Duration) bool {
+	return sleep(ctx, time.Until(time.Now().Add(a.upTo(d)).Truncate(think).Add(think)))
+}
+
 // turn takes the name once, in one of the ways that a program can.
 func (a *actor) turn(ctx context.Context) {
 	var opts []redislease.Option
@@ -75,7 +82,7 @@ func (a *actor) turn(ctx context.Context) {
 	a.serial++
 	lease := a.acquire(a.id, a.serial, a.name, func() (*redislease.Lease, error) { return take(patience, a.name, opts...) })
 	if lease == nil {
-		sleep(ctx, a.upTo(think))
+		a.rest(ctx, think)
 		return
 	}
 	a.work(ctx, lease)
@@ -108,7 +115,7 @@ func (a *actor) work(ctx context.Context, lease *recordedLease) {
 		} else {
 			_, err = w.Save(ctx, []byte(a.unique()))
 		}
-		if err != nil || !sleep(ctx, a.upTo(a.pause)) || !a.holds(lease) {
+		if err != nil || !a.rest(ctx, a.pause) || !a.holds(lease) {
 			break
 		}
 		a.stray(ctx, lease)

@@ -50,7 +50,8 @@ type Spec struct {
 	Replicas           int
 
 	Names []string
-	Slow  string // a further name, which is held for long enough to need renewals
+	Slow  string   // a further name, which is held for long enough to need renewals
+	Crowd []string // further names, whose calls fill the batches
 	Count int
 }
 
