@@ -11,11 +11,13 @@ function ops.claim(names, due, id, limit, hide, ...)
     skip[name] = true
   end
 
-  local left, reply = tonumber(limit), {'ok', '-1'}
+  local left, reply, passed = tonumber(limit), {'ok', '-1'}, {}
   local first = redis.call('ZRANGE', due, 0, left + #skipped, 'WITHSCORES')
   for i = 1, #first, 2 do
     local name, wait = first[i], tonumber(first[i + 1]) - set.now
-    if not skip[name] then
+    if skip[name] then
+      passed[#passed + 1] = {name = name, wait = wait}
+    else
       if wait > 0 or left == 0 then
         reply[2] = whole(math.max(0, wait))
         break
@@ -34,8 +36,28 @@ function ops.claim(names, due, id, limit, hide, ...)
       end
     end
   end
-  if #reply > 2 and (reply[2] == '-1' or tonumber(reply[2]) > tonumber(hide)) then
-    reply[2] = hide
+
+  local function wake_within(wait)
+    if reply[2] == '-1' or tonumber(reply[2]) > wait then
+      reply[2] = whole(wait)
+    end
+  end
+  if #reply > 2 then
+    wake_within(tonumber(hide))
+  end
+  -- A name that stays first and overdue silences schedule's message, so a worker
+  -- that is going idle postpones those that it passed over. The other workers
+  -- get a head start each time, or it could keep the name from them for ever.
+  if left > 0 then
+    local head_start = hide / 10
+    for _, p in ipairs(passed) do
+      if p.wait + head_start <= 0 then
+        p.wait = tonumber(hide)
+        unschedule(set, p.name)
+        redis.call('ZADD', due, whole(set.now + p.wait), p.name)
+      end
+      wake_within(p.wait + head_start)
+    end
   end
   close(set)
   return reply

@@ -62,10 +62,13 @@
 // crash. Nothing is counted before a start: not a claim, a lost race, or a lease
 // held outside the fleet. A worker that is unsure of its start reports all the
 // same, which changes the stamp and so refuses a start that is still on its way.
+// Only a worker that the set keeps refusing, as for a newer format, releases
+// without a report, and that run is counted as a crash.
 //
 // An outage looks like a crash of every worker. Each keeps trying to report, and
 // begins no takeover until the others have had time to. A report that comes too
-// late still proves that its worker lived, and gets the attempt back.
+// late still proves that its worker lived, and gets the attempt back unless
+// another crash has been counted since.
 //
 // # What it costs
 //

@@ -22,7 +22,7 @@ const (
 	// a shutdown or an outage. The name runs again, and no attempt is used.
 	Interrupted
 	// Superseded means that the set refused the run's outcome, because the name
-	// had been taken over or removed.
+	// had been taken over or removed, or with an error that lasted.
 	Superseded
 	// GaveUp means that the name has been parked. It follows Failed, or comes
 	// alone when this worker found that the last attempt had crashed.

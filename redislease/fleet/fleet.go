@@ -1,10 +1,12 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -45,6 +47,11 @@ type Fleet struct {
 // A name in the set is its lease's name, unchanged. So it excludes a holder
 // outside the fleet, and the same name in another fleet.
 func New(rdb redis.UniversalClient, leases *redislease.Client, name string, opts Options) (*Fleet, error) {
+	if leases != nil {
+		if opts.Prefix = cmp.Or(opts.Prefix, leases.Prefix()); opts.Prefix != leases.Prefix() {
+			return nil, fmt.Errorf("fleet: %w", invalid(fmt.Errorf("the Prefix %q is not the lease client's, %q", opts.Prefix, leases.Prefix())))
+		}
+	}
 	opts, err := opts.resolve()
 	if err == nil {
 		err = keys.CheckName(name)
@@ -56,20 +63,24 @@ func New(rdb redis.UniversalClient, leases *redislease.Client, name string, opts
 	if err != nil {
 		return nil, fmt.Errorf("fleet: %w", invalid(err))
 	}
-	logger := opts.Logger.With("fleet", name)
+	opts.Logger = opts.Logger.With("fleet", name)
 	return &Fleet{
 		name: name, rdb: rdb, leases: leases, set: s, opts: opts,
-		events: notify.NewQueue(opts.OnEvent, logger),
-		log:    notify.NewLog(logger),
+		events: notify.NewQueue(opts.OnEvent, opts.Logger),
+		log:    notify.NewLog(opts.Logger),
 	}, nil
 }
 
 // Name returns the fleet's name.
 func (f *Fleet) Name() string { return f.name }
 
+// Logger returns [Options.Logger], with the fleet's name as an attribute.
+func (f *Fleet) Logger() *slog.Logger { return f.opts.Logger }
+
 // Add puts names in the set, so that a run of each begins after the call did.
 // A name that is waiting keeps its place, its backoff and its attempts. One that
-// is running runs once more. One that is parked stays parked.
+// is running runs once more, unless that run parks it. One that is parked stays
+// parked.
 //
 // If any name is invalid, none is added. After another error some may have
 // been, and it is safe to repeat the call.

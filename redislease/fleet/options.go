@@ -16,8 +16,9 @@ import (
 // Options configures a [Fleet]. The zero value works. All workers of a fleet
 // should have the same MaxAttempts and TakeoverRate, since each applies its own.
 type Options struct {
-	// Prefix starts the set's keys and its channel. Give it the lease client's
-	// prefix. The default is "fencepost".
+	// Prefix starts the set's keys and its channel. The default is the lease
+	// client's prefix, and another is refused. With no lease client it is
+	// "fencepost", and must be set if the workers' prefix is not.
 	Prefix string
 
 	// Concurrency is how many handlers one Run calls at once. The default is 10.

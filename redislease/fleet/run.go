@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -21,6 +22,7 @@ type run struct {
 	takeover bool
 	attempt  int
 	returned atomic.Bool // only the report is left
+	giveUpAt time.Time   // zero unless the set has refused a call since its last answer
 }
 
 // do starts the run, calls the handler and reports. ctx ends with the lease, or
@@ -43,7 +45,7 @@ func (r *run) do(ctx context.Context) {
 	if err != nil || !r.awaitTurn(ctx, a.wait) {
 		// This is right whether the start has arrived, will arrive or never will.
 		r.returned.Store(true)
-		r.report(verdict{outcome: outcomeInterrupted})
+		_, _, _ = r.report(verdict{outcome: outcomeInterrupted}) // which logs its error
 		return
 	}
 
@@ -65,20 +67,47 @@ func (r *run) do(ctx context.Context) {
 	r.conclude(v, cause)
 }
 
-// start repeats the call until it has an answer or ctx ends.
-func (r *run) start(ctx context.Context) (admission, error) {
-	w := r.worker
+func (r *run) start(ctx context.Context) (a admission, err error) {
+	err = r.insist(ctx, "fleet: cannot record the start of a run", func(try context.Context) (err error) {
+		a, err = r.worker.set.start(try, r.ticket, r.earliestTakeover(), &r.worker.opts)
+		return err
+	})
+	return a, err
+}
+
+// insist repeats a call until it has an answer, ctx ends or it is hopeless.
+func (r *run) insist(ctx context.Context, failure string, call func(context.Context) error) error {
 	for retry := firstRetry; ctx.Err() == nil; retry = min(2*retry, lastRetry) {
 		try, cancel := context.WithTimeout(ctx, callTimeout)
-		a, err := w.set.start(try, r.ticket, r.earliestTakeover(), &w.opts)
+		err := call(try)
 		cancel()
 		if err == nil {
-			return a, nil
+			r.giveUpAt = time.Time{}
+			return nil
 		}
-		w.trouble("fleet: cannot record the start of a run, and will keep trying", err)
-		sleep(ctx, jitter(retry))
+		if r.hopeless(failure, err) {
+			return err
+		}
+		r.rest(ctx, jitter(retry))
 	}
-	return admission{}, ctx.Err()
+	return ctx.Err()
+}
+
+// hopeless logs a failed call, and reports whether to stop repeating it. An
+// outage is waited out. An error that waiting does not cure gets the time that
+// the lease had left, since renewals would otherwise hold the name for ever.
+func (r *run) hopeless(failure string, err error) bool {
+	if !batch.Transient(err) {
+		if r.giveUpAt.IsZero() {
+			r.giveUpAt = r.lease.Deadline()
+		}
+		if errors.Is(err, redis.ErrClosed) || !time.Now().Before(r.giveUpAt) {
+			r.worker.log.Print(slog.LevelError, failure+", and has given up", slog.String("name", r.name), slog.Any("error", err))
+			return true
+		}
+	}
+	r.worker.trouble(failure+", and will keep trying", err)
+	return false
 }
 
 // earliestTakeover is how soon the lease could be granted to another worker, were
@@ -88,18 +117,40 @@ func (r *run) earliestTakeover() time.Duration {
 }
 
 // awaitTurn paces a takeover, and reports whether the handler may be called.
+// The name can be removed meanwhile, so a wait ends by asking the set.
 func (r *run) awaitTurn(ctx context.Context, wait time.Duration) bool {
-	for turn := time.Now().Add(wait); time.Now().Before(turn) && ctx.Err() == nil; {
-		sleep(ctx, min(time.Until(turn), firstLook))
-		r.lease.Progress() // waiting here is no stall
+	turn := time.Now().Add(wait)
+	for waiting := wait > 0; waiting && ctx.Err() == nil; {
+		r.rest(ctx, min(time.Until(turn), r.untilNextPostpone()))
+		waiting = time.Now().Before(turn)
+		recorded := false
+		err := r.insist(ctx, "fleet: cannot confirm a takeover", func(try context.Context) (err error) {
+			r.lease.Progress()
+			recorded, err = r.worker.set.postpone(try, r.name, r.run, r.earliestTakeover())
+			return err
+		})
+		if err != nil || !recorded {
+			return false
+		}
 	}
 	return r.lease.Err() == nil && ctx.Err() == nil
+}
+
+// rest sleeps in a way that is no stall.
+func (r *run) rest(ctx context.Context, d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end) && sleep(ctx, min(time.Until(end), firstLook)); {
+		r.lease.Progress()
+	}
+}
+
+func (r *run) untilNextPostpone() time.Duration {
+	return max(time.Until(r.lease.Deadline())/2, firstLook)
 }
 
 // keepDue keeps other workers from looking at the name, until running or the
 // lease ends. It reports false as soon as the set no longer records this run.
 func (r *run) keepDue(running context.Context) bool {
-	for sleep(running, max(time.Until(r.lease.Deadline())/2, firstLook)) && r.lease.Err() == nil {
+	for sleep(running, r.untilNextPostpone()) && r.lease.Err() == nil {
 		try, cancel := context.WithTimeout(running, callTimeout)
 		ok, err := r.worker.set.postpone(try, r.name, r.run, r.earliestTakeover())
 		cancel()
@@ -159,10 +210,12 @@ func (r *run) conclude(v verdict, cause error) {
 		// Most likely the handler met the same outage. The backoff still applies.
 		v.outcome = outcomeInterrupted
 	}
-	word, repeated := r.report(v)
+	word, repeated, err := r.report(v)
 	switch {
-	case word == "":
+	case err != nil && r.worker.reporting.Err() != nil:
 		// Run has returned, and has said so.
+	case err != nil:
+		r.emit(Superseded, errors.Join(cause, r.worker.wrap(fmt.Sprintf("report %q", r.name), err)))
 	case word == replyAbsent && repeated && v.outcome == outcomeFinished:
 		r.emit(Finished, nil) // by the try whose reply was lost
 	case word == replyAbsent, word == replyStale:
@@ -187,10 +240,10 @@ func (r *run) reachable() bool {
 	return err == nil
 }
 
-// report repeats the call until it has an answer, or "" once there is no hope
-// of one. It is tried once even after Run has returned, since a handler that was
+// report repeats the call until it has an answer, or there is no hope of
+// one. It is tried once even after Run has returned, since a handler that was
 // left behind may yet end.
-func (r *run) report(v verdict) (word string, repeated bool) {
+func (r *run) report(v verdict) (word string, repeated bool, _ error) {
 	w := r.worker
 	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
 		ctx := w.reporting
@@ -203,11 +256,10 @@ func (r *run) report(v verdict) (word string, repeated bool) {
 		w.contact.note(sent, time.Now(), err)
 		cancel()
 		if err == nil {
-			return word, repeated
+			return word, repeated, nil
 		}
-		w.trouble("fleet: cannot record the end of a run, and will keep trying", err)
-		if errors.Is(err, redis.ErrClosed) || !sleep(w.reporting, jitter(retry)) {
-			return "", repeated
+		if r.hopeless("fleet: cannot record the end of a run", err) || !sleep(w.reporting, jitter(retry)) {
+			return "", repeated, err
 		}
 		repeated = true
 		r.lease.Progress()

@@ -1,0 +1,151 @@
+package fleet_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/servers/servertest"
+	"github.com/fencepost/fencepost/redislease"
+	"github.com/fencepost/fencepost/redislease/fleet"
+)
+
+func TestPrefixIsTheLeaseClients(t *testing.T) {
+	w := newWorld(t, servertest.Client(t, servertest.Mini(t)))
+	leases := w.leases(w.rdb, redislease.Options{})
+	f, err := fleet.New(w.rdb, leases, fleetName, fleet.Options{})
+	w.must(err)
+	w.must(f.Add(t.Context(), "a"))
+	w.wantEntry("a", fleet.Waiting, 0)
+
+	_, err = fleet.New(w.rdb, leases, fleetName, fleet.Options{Prefix: "fencepost"})
+	wantInvalid(t, err, "not the lease client's")
+}
+
+func (w *world) awaitRelease(k *worker, name string) {
+	w.Helper()
+	servertest.Eventually(w, "the release of "+name, func() bool {
+		status, err := k.leases.Inspect(w.Context(), name)
+		return err == nil && status.State == redislease.Free
+	})
+}
+
+func TestNameRemovedBeforeItsTurnDoesNotRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		rate float64
+		ttl  time.Duration
+	}{
+		"seen during the wait": {0.01, 3 * time.Second},
+		"seen after the wait":  {0.25, never},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, servertest.Client(t, servertest.Real(t)))
+			w.add("a", "b")
+			w.crash(delay, "a", "b")
+			k := w.start(setup{Options: fleet.Options{TakeoverRate: c.rate}, lease: redislease.Options{TTL: c.ttl}})
+			other := map[string]string{"a": "b", "b": "a"}[k.call().lease.Name()]
+			servertest.Eventually(t, "the second takeover", func() bool { return w.entry(other).Attempts == 1 })
+			w.must(w.Remove(t.Context(), other))
+			w.awaitRelease(k, other)
+			k.wantNoCall()
+		})
+	}
+}
+
+func (w *world) upgrade() error {
+	return w.rdb.HSet(context.Background(), w.Keys()[0], "", "2 something new").Err()
+}
+
+func TestRefusedReportReleasesTheLease(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, servertest.Client(t, servertest.Real(t)))
+	w.add("a")
+	k := w.start(setup{lease: redislease.Options{TTL: 3 * time.Second}})
+	c := k.call()
+	w.must(w.upgrade())
+	c.end(nil)
+	if e := k.expect(fleet.Started, fleet.Superseded); e.Err == nil || !strings.Contains(e.Err.Error(), "format 2") {
+		t.Errorf("got %+v, want the set's error", e)
+	}
+	w.awaitRelease(k, "a")
+}
+
+// afterReply is a go-redis hook that sees each command once it has succeeded.
+type afterReply func(redis.Cmder)
+
+func (afterReply) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (h afterReply) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		err := next(ctx, cmd)
+		if err == nil {
+			h(cmd)
+		}
+		return err
+	}
+}
+
+func (h afterReply) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		err := next(ctx, cmds)
+		for _, cmd := range cmds {
+			if cmd.Err() == nil {
+				h(cmd)
+			}
+		}
+		return err
+	}
+}
+
+func TestRefusedStartReleasesTheLease(t *testing.T) {
+	t.Parallel()
+	server := servertest.Real(t)
+	w := newWorld(t, servertest.Client(t, server))
+	w.add("a")
+	rdb, upgraded := servertest.Client(t, server), make(chan error, 1)
+	var once sync.Once
+	rdb.AddHook(afterReply(func(cmd redis.Cmder) {
+		if strings.Contains(cmd.String(), " claim ") {
+			once.Do(func() { upgraded <- w.upgrade() })
+		}
+	}))
+	released := make(chan struct{}, 1)
+	k := w.start(setup{rdb: rdb, lease: redislease.Options{TTL: 3 * time.Second, OnEvent: func(e redislease.Event) {
+		if e.Kind == redislease.Released {
+			released <- struct{}{}
+		}
+	}}})
+	w.must(servertest.Receive(t, "the claim", upgraded))
+	servertest.Receive(t, "the release", released)
+	k.wantNoCall()
+}
+
+func TestHungHandlerDelaysNeitherNewNamesNorItsTakeover(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, servertest.Client(t, servertest.Real(t)))
+	w.add("hung")
+	k := w.start(setup{lease: redislease.Options{TTL: shortTTL, TakeoverDelay: delay}})
+	k.call().lease.Lose(errors.New("hung"))
+
+	// Make the name overdue, and have the worker pass it over.
+	w.must(w.rdb.ZAdd(t.Context(), w.Keys()[1], redis.Z{Member: "hung", Score: 1}).Err())
+	servertest.Eventually(t, "the name's postponement", func() bool {
+		w.must(w.rdb.Publish(t.Context(), w.Channel(), 0).Err())
+		return w.rdb.ZScore(t.Context(), w.Keys()[1], "hung").Val() > 1
+	})
+	w.add("new")
+	c := k.call()
+	if c.lease.Name() != "new" {
+		t.Fatalf("the handler was called for %q", c.lease.Name())
+	}
+	c.end(nil)
+	if name := w.start(setup{}).call().lease.Name(); name != "hung" {
+		t.Errorf("the second worker ran %q", name)
+	}
+}
