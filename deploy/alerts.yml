@@ -1,7 +1,8 @@
 # Prometheus alert rules for fencepost. docs/operations.md has a section for
 # each alert, and alerts_test.yml has its tests.
 #
-# No rule depends on the TTL: the thresholds are the clients' and the observer's.
+# Only FencepostObserverBehind depends on the TTL. The other thresholds on leases
+# are the clients' and the observer's.
 groups:
   - name: fencepost-workers
     rules:
@@ -27,7 +28,7 @@ groups:
           summary: "Renewals on {{ $labels.instance }} are slow enough to eat the margin."
 
       - alert: FencepostRenewalFailing
-        expr: increase(fencepost_lease_failed_renewals_total[2m]) > 0
+        expr: increase(fencepost_lease_failed_renewals_total[1m]) > 0
         for: 3m
         labels:
           severity: warning
@@ -57,7 +58,7 @@ groups:
           summary: "The store refused a write from {{ $labels.instance }}: {{ $labels.reason }}."
 
       - alert: FencepostStoreFailing
-        expr: sum without (reason) (increase(fencepost_store_errors_total[2m])) > 0
+        expr: sum without (reason) (increase(fencepost_store_errors_total[1m])) > 0
         for: 3m
         labels:
           severity: critical
@@ -94,8 +95,10 @@ groups:
         annotations:
           summary: "The observer on {{ $labels.instance }} cannot read all that it should from Redis."
 
+      # A pass must be shorter than WarnBefore, and the view is up to two passes
+      # old. So the threshold is twice WarnBefore: 20 s with the default TTL.
       - alert: FencepostObserverBehind
-        expr: min_over_time(fencepost_observer_partial[5m]) == 1 and max_over_time(fencepost_observer_view_age_seconds[5m]) > 60
+        expr: min_over_time(fencepost_observer_partial[5m]) == 1 and max_over_time(fencepost_observer_view_age_seconds[5m]) > 20
         for: 10m
         labels:
           severity: info
@@ -118,3 +121,17 @@ groups:
           severity: warning
         annotations:
           summary: "Work in fleet {{ $labels.fleet }} has waited over five minutes for a worker."
+
+      # A name whose lease is refused is put off, so it adds no lag. A name in
+      # backoff looks the same, but its runs end at least every MaxBackoff: keep
+      # "for" above that.
+      - alert: FencepostFleetStuck
+        expr: |
+          max without (instance) (fencepost_fleet_backlog) > 0
+            and max without (instance) (fencepost_fleet_running) == 0
+            unless on (fleet) increase(fencepost_fleet_runs_total[2m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Fleet {{ $labels.fleet }} has a backlog, and has run nothing for ten minutes."

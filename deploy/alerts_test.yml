@@ -217,11 +217,11 @@ tests:
       - series: fencepost_observer_partial{instance="a"}
         values: 1x50
       - series: fencepost_observer_view_age_seconds{instance="a"}
-        values: 90x50
+        values: 25x50
       - series: fencepost_observer_partial{instance="quick"}
         values: 1x50
       - series: fencepost_observer_view_age_seconds{instance="quick"}
-        values: 30x50
+        values: 15x50
       - series: fencepost_observer_partial{instance="once"}
         values: 1x8 0x41
       - series: fencepost_observer_view_age_seconds{instance="once"}
@@ -266,3 +266,53 @@ tests:
         exp_alerts:
           - exp_labels: {fleet: threads, severity: warning}
             exp_annotations: {summary: "Work in fleet threads has waited over five minutes for a worker."}
+
+  - name: two errors over a minute apart are not a run of them
+    interval: 15s
+    input_series:
+      - series: fencepost_lease_failed_renewals_total{instance="a"}
+        values: 0x20 1x4 2x20
+      - series: fencepost_lease_failed_renewals_total{instance="b"}
+        values: 0x20 1x5 2x20
+      - series: fencepost_store_errors_total{instance="a",reason="failed"}
+        values: 0x20 1x4 2x20
+      - series: fencepost_store_errors_total{instance="b",reason="failed"}
+        values: 0x20 1x5 2x20
+    alert_rule_test:
+      - {alertname: FencepostRenewalFailing, eval_time: 8m15s, exp_alerts: []}
+      - {alertname: FencepostStoreFailing, eval_time: 8m15s, exp_alerts: []}
+
+  - name: a fleet is stuck when nothing runs, but not in backoff, at work or empty
+    interval: 15s
+    input_series:
+      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="refused"}
+        values: 3x70
+      - series: fencepost_fleet_running{job="observer",instance="o",fleet="refused"}
+        values: 0x70
+      - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="refused",outcome="failed"}
+        values: 7x70
+      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="backoff"}
+        values: 1x70
+      - series: fencepost_fleet_running{job="observer",instance="o",fleet="backoff"}
+        values: 0x70
+      - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="backoff",outcome="failed"}
+        values: 0x19 1x19 2x19 3x10
+      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="busy"}
+        values: 3x70
+      - series: fencepost_fleet_running{job="observer",instance="o",fleet="busy"}
+        values: 1x70
+      - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="busy",outcome="failed"}
+        values: 0x70
+      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="empty"}
+        values: 0x70
+      - series: fencepost_fleet_running{job="observer",instance="o",fleet="empty"}
+        values: 0x70
+      - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="empty",outcome="failed"}
+        values: 0x70
+    alert_rule_test:
+      - {alertname: FencepostFleetStuck, eval_time: 9m, exp_alerts: []}
+      - alertname: FencepostFleetStuck
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {job: observer, fleet: refused, severity: warning}
+            exp_annotations: {summary: "Fleet refused has a backlog, and has run nothing for ten minutes."}

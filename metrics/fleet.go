@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"log/slog"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fencepost/fencepost/internal/notify"
 	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
@@ -76,13 +78,16 @@ func (c *FleetCollector) Collect(ch chan<- prometheus.Metric) {
 // counts, and one that runs outside the workers sees them when all are dead.
 type FleetObserver struct {
 	fleet                             *fleet.Fleet
+	log                               *notify.Log
 	up, backlog, running, parked, lag *prometheus.Desc
 }
 
-// NewFleetObserver returns an observer of f. It does no I/O.
+// NewFleetObserver returns an observer of f. It does no I/O, and tells f's
+// logger why a read failed.
 func NewFleetObserver(f *fleet.Fleet) *FleetObserver {
 	return &FleetObserver{
 		fleet:   f,
+		log:     notify.NewLog(f.Logger()),
 		up:      fleetDesc(f.Name(), "up", "1 if the fleet's set could be read."),
 		backlog: fleetDesc(f.Name(), "backlog", "Unfinished names that are neither running nor parked."),
 		running: fleetDesc(f.Name(), "running", "Names with a run that has not reported."),
@@ -106,6 +111,7 @@ func (o *FleetObserver) Collect(ch chan<- prometheus.Metric) {
 	stats, err := o.fleet.Stats(ctx)
 	ch <- gauge(o.up, oneIf(err == nil))
 	if err != nil {
+		o.log.Print(slog.LevelWarn, "observer cannot read a fleet", slog.Any("error", err))
 		return
 	}
 	ch <- gauge(o.backlog, float64(stats.Waiting))

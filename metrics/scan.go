@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,7 +64,7 @@ func (s *scanner) masters(ctx context.Context) ([]master, error) {
 		ForEachMaster(context.Context, func(context.Context, *redis.Client) error) error
 	})
 	if !ok {
-		return []master{{rdb: s.rdb}}, nil
+		return []master{{rdb: s.rdb}}, s.refuseClusterNode(ctx)
 	}
 	return within(ctx, func() ([]master, error) {
 		var (
@@ -81,6 +82,20 @@ func (s *scanner) masters(ctx context.Context) ([]master, error) {
 		}
 		return masters, err
 	})
+}
+
+// refuseClusterNode fails if a plain client leads to one node of a Cluster,
+// whose keys would pass for all of them.
+func (s *scanner) refuseClusterNode(ctx context.Context) error {
+	info, err := within(ctx, func() (string, error) { return s.rdb.Info(ctx, "cluster").Result() })
+	var refusal redis.Error
+	switch {
+	case err != nil && !errors.As(err, &refusal): // INFO may be denied
+		return fmt.Errorf("ask Redis whether it is a Cluster: %w", err)
+	case strings.Contains(info, "cluster_enabled:1"):
+		return errors.New("the server is one node of a Cluster: give the observer a redis.ClusterClient")
+	}
+	return nil
 }
 
 // advance reads pages until the pass ends, the budget is spent or stopAt has
