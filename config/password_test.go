@@ -103,10 +103,28 @@ func TestAMangledPasswordIsRefusedAndNotQuoted(t *testing.T) {
 		"url: redis://:hunter2", "url: redis://user:hunter2", "url: redis://hunter2@a", "url: redis://:hunter2%@a", "url: redis://:hunter2 x@a",
 		"url: redis://user:1/hunter2@a", "url: redis://user:1#hunter2@a", "url: redis://user:1?hunter2@a", "url: redis://:x@y/hunter2@a",
 		"url: redis://a?password=hunter2", "url: hunter2://x@a", "url: redis:/:hunter2@a", "url: unix://:1/hunter2@/a",
+		"url: redis://a:1/0,password=hunter2", "url: redis://a:1/0 -a hunter2", "url: redis://a/0/hunter2", "url: redis://a/hunter2",
+		"url: redis://a?hunter2", "url: redis://a?db=hunter2", "url: redis://a?pool_fifo=hunter2", "url: redis://a?dial_timeout=1s,hunter2",
+		"url: redis://a?client_name=x,password=hunter2", "url: unix:///a,password=hunter2", "url: unix:///a -a hunter2",
+		"url: redis://a/0\n    password:hunter2", "url: unix:///a\n    password:hunter2", "url: redis://me%20hunter2:@a",
+		"username: me\n    password:hunter2", "username: me hunter2", "username: ' hunter2'", "sentinel_username: me hunter2",
+		"db: 0\n    password:hunter2", "master_name: m\n    sentinel_password=hunter2", "cluster: true\n    url:redis://:hunter2@a",
 		"addrs: ['redis://:hunter2@a:1']", "addrs: 'user:hunter2@a:1'", "{url: 'redis://:hunter2@a', password: hunter2x}",
 	} {
 		if _, err := config.Load(file(t, "redis:\n  "+line+"\nprefix: a\n")); err == nil || strings.Contains(err.Error(), "unter2") {
 			t.Errorf("%s: got error %v", line, err)
 		}
+	}
+}
+
+func TestABadURLIsExplainedWithoutItsText(t *testing.T) {
+	for url, want := range map[string]string{
+		"redis://a/x":                      "only a database number",
+		"redis://a/0 -a x":                 "white space",
+		"redis://a?db=1&pool_sise=2":       "option 2 after ? is unknown",
+		"redis://a?db=1&dial_timeout=soon": "dial_timeout has a bad value",
+	} {
+		_, err := config.Load(file(t, "redis.url: "+url))
+		wantError(t, err, "redis.url", want)
 	}
 }

@@ -101,12 +101,16 @@ func parseFlags(args []string) (*flags, error) {
 		return nil, err
 	}
 	f.set.Visit(func(given *flag.Flag) { f.given[given.Name] = true })
+	// --config "$UNSET" must not pass for a flag left out. The other flags' parsers refuse "".
+	for _, name := range []string{"scenario", "redis", "config", "html"} {
+		if f.given[name] && f.set.Lookup(name).Value.String() == "" {
+			return nil, fmt.Errorf("--%s is empty", name)
+		}
+	}
 	switch {
 	case f.set.NArg() > 0:
 		// It is not echoed, since it may be a URL with a password.
 		return nil, errors.New("there is an argument without a flag: scenarios follow --scenario, and an address --redis")
-	case f.given["redis"] && f.redis == "":
-		return nil, errors.New("--redis is empty")
 	case f.given["redis"] && f.server != target.Auto:
 		return nil, errors.New("--server starts a private server, so it cannot go with --redis")
 	}

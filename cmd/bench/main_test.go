@@ -142,6 +142,18 @@ func TestBadUsageExits2AndNamesTheCause(t *testing.T) {
 	}
 }
 
+func TestNoFlagTakesAnEmptyValue(t *testing.T) {
+	f, err := parseFlags(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.set.VisitAll(func(defined *flag.Flag) {
+		if _, err := parseFlags([]string{"--" + defined.Name + "="}); err == nil || !strings.Contains(err.Error(), "-"+defined.Name) {
+			t.Errorf("an empty --%s: got error %v", defined.Name, err)
+		}
+	})
+}
+
 func TestHelpAndVersion(t *testing.T) {
 	f, err := parseFlags(nil)
 	if err != nil {

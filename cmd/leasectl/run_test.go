@@ -189,6 +189,20 @@ func TestRunPassesSignalsOnAndHoldsTheLeaseMeanwhile(t *testing.T) {
 	p.wantExit(9, "")
 }
 
+func TestRunIgnoresSIGTSTPWithoutATerminal(t *testing.T) {
+	t.Parallel()
+	p := startRun(t, servertest.Real(t).Addr(), `trap 'echo running' USR1; trap 'exit 9' USR2
+		echo ready; while kill -0 $PPID; do sleep 0.05; done`)
+	p.expect("ready")
+	p.signal(syscall.SIGTSTP)
+	for range 5 { // the first may overtake it
+		p.signal(syscall.SIGUSR1)
+		p.expect("running")
+	}
+	p.signal(syscall.SIGUSR2)
+	p.wantExit(9, "")
+}
+
 func TestRunSweepsUpAfterAnInterruptedCommand(t *testing.T) {
 	t.Parallel()
 	s := servertest.Real(t)

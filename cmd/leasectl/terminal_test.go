@@ -28,16 +28,25 @@ type console struct {
 	unread   string
 }
 
+// unavailable skips a test that this machine cannot run, except in CI.
+func unavailable(t *testing.T, err error) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(err)
+	}
+	t.Skip(err)
+}
+
 func openConsole(t *testing.T, s *servers.Server, command ...string) *console {
 	t.Helper()
 	if _, err := exec.LookPath(command[0]); err != nil {
-		t.Skip(err)
+		unavailable(t, err)
 	}
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Env = append(os.Environ(), "FENCEPOST_REDIS_URL="+s.Addr(), "PS1=prompt> ", "TERM=dumb", "HISTFILE=", "LC_ALL=C")
 	terminal, err := pty.Start(cmd)
 	if err != nil {
-		t.Skipf("no terminal to be had: %v", err)
+		unavailable(t, fmt.Errorf("no terminal to be had: %w", err))
 	}
 	c := &console{t: t, keyboard: terminal}
 	t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), terminal.Close(), cmd.Wait() })
@@ -138,6 +147,31 @@ func TestCtrlCEndsTheScriptAroundRun(t *testing.T) {
 	c.enter(ctrlC, "prompt> ")
 	c.enter("echo status $?; leasectl show job\n", "status 130")
 	c.enter("", "Nobody holds it")
+}
+
+func TestCtrlZStopsRunWhenOnlyBackgroundProcessesAreLeft(t *testing.T) {
+	t.Parallel()
+	c := openShell(t, servertest.Real(t))
+	c.enter("cd '"+t.TempDir()+"'\n", "prompt> ")
+	c.enter(`leasectl run job -- sh -c '(until [ -e over ]; do sleep 0.05; done; echo $LEASE_NAME finished) &'`+"\n", "the command has exited")
+	c.enter(ctrlZ, "Stopped")
+	c.enter("touch over; fg; echo status $?\n", "job finished")
+	c.enter("", "status 0")
+}
+
+func TestTerminalTestsSkipOnlyOutsideCI(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for ci, want := range map[string]string{"": "--- SKIP", "true": "--- FAIL"} {
+		cmd := exec.Command(self, "-test.v", "-test.run=^TestCheckpointGetSparesATerminal$")
+		cmd.Env = append(os.Environ(), "CI="+ci, "PATH="+t.TempDir())
+		if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), want) || !strings.Contains(string(out), `"bash"`) {
+			t.Errorf("with CI=%s and no bash, got %s; want %s", ci, out, want)
+		}
+	}
 }
 
 func TestCtrlZDoesNothingWithoutAShell(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -30,6 +31,9 @@ func parseURL(text string) (serverURL, error) {
 		}
 		text = "redis://" + text
 	}
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		return serverURL{}, errors.New("has white space in it: give the URL alone, with %20 for a space, and in a file check the next line's indentation")
+	}
 	u, err := url.Parse(text)
 	switch {
 	case err != nil, strings.Contains(text, "#"), strings.Contains(u.RawQuery, "@"), u.Host != "" && strings.Contains(u.Path, "@"):
@@ -38,6 +42,9 @@ func parseURL(text string) (serverURL, error) {
 		if u.Host != "" || strings.Contains(u.Path, "@") && strings.Contains(u.Path, ":") {
 			return serverURL{}, errors.New("a socket's URL has three slashes, as in unix:///run/redis.sock")
 		}
+		if u.Path == "" || strings.Contains(u.EscapedPath(), "=") {
+			return serverURL{}, errors.New("needs a socket's path, with any options after ?, as in unix:///run/redis.sock?db=0")
+		}
 	case u.Scheme != "redis" && u.Scheme != "rediss":
 		return serverURL{}, errors.New("must begin with redis://, rediss:// or unix://, or be host:port")
 	case !validHost(u.Hostname()) || strings.Contains(u.Hostname(), ":") && u.Host[0] != '[':
@@ -45,9 +52,11 @@ func parseURL(text string) (serverURL, error) {
 		return serverURL{}, errors.New("needs a host name, as in redis://host:6379 or redis://[::1]:6379")
 	case u.Port() != "" && !validPort(u.Port()):
 		return serverURL{}, errors.New("the port must be from 1 to 65535")
+	case !databasePath.MatchString(u.Path):
+		return serverURL{}, errors.New("only a database number may follow the host, as in redis://host:6379/0")
 	}
 	query, err := url.ParseQuery(u.RawQuery)
-	if err != nil {
+	if err != nil || runOnOption.MatchString(u.RawQuery) {
 		return serverURL{}, errors.New("the options after ? must be name=value, joined by &")
 	}
 	if _, hasPassword := u.User.Password(); !hasPassword && u.User.Username() != "" {
@@ -56,7 +65,7 @@ func parseURL(text string) (serverURL, error) {
 	}
 	options, err := redis.ParseURL(text)
 	if err != nil {
-		return serverURL{}, errors.New(strings.TrimPrefix(err.Error(), "redis: "))
+		return serverURL{}, blameOption(u)
 	}
 
 	parsed := serverURL{options: options, hasDB: query.Has("db") || u.Scheme != "unix" && strings.Trim(u.Path, "/") != ""}
@@ -67,6 +76,34 @@ func parseURL(text string) (serverURL, error) {
 	u.User = nil
 	parsed.bare = u.String()
 	return parsed, nil
+}
+
+var (
+	databasePath = regexp.MustCompile(`^/*\d{0,9}/*$`)
+	runOnOption  = regexp.MustCompile(`=[^&]*=`)
+)
+
+// blameOption stands in for go-redis's error, which quotes what it refuses. It
+// names an option only if go-redis knows the name.
+func blameOption(u *url.URL) error {
+	accepts := func(query string) bool {
+		trial := *u
+		trial.RawQuery = query
+		_, err := redis.ParseURL(trial.String())
+		return err == nil
+	}
+	if !accepts("") {
+		return errors.New("not a URL such as redis://host:6379/0")
+	}
+	for i, option := range strings.Split(u.RawQuery, "&") {
+		switch name, _, _ := strings.Cut(option, "="); {
+		case !accepts(name + "="):
+			return fmt.Errorf("option %d after ? is unknown: go-redis has options such as dial_timeout and pool_size", i+1)
+		case !accepts(option):
+			return fmt.Errorf("the option %s has a bad value", name)
+		}
+	}
+	return errors.New("the options after ? do not go together")
 }
 
 func setURL(s *Settings, text string) (string, error) {

@@ -137,12 +137,16 @@ func (r *fileReader) setting(k key, label, node *yaml.Node) {
 		// A template that failed to fill it in would move a program to other leases.
 		r.fault(label, "prefix has no value: give it one, or remove the line for the default")
 	case text != "":
-		r.values[k.name] = value{Setting{Key: k.name, Layer: FromFile, Source: fmt.Sprintf("%s:%d", r.path, label.Line)}, text}
+		r.values[k.name] = value{Setting: Setting{Key: k.name, Layer: FromFile, Source: fmt.Sprintf("%s:%d", r.path, label.Line)}, text: text}
 	}
 }
 
 // gluedComment matches "#abc", which is more likely part of a password than a remark.
 var gluedComment = regexp.MustCompile(`^#\S`)
+
+// runOnSecret matches a line such as "password:abc" that was indented too far,
+// and that YAML has therefore joined to the value above it.
+var runOnSecret = regexp.MustCompile(`(?i)\s\S*(password|url)\s*[:=]`)
 
 func nodeText(k key, label, node *yaml.Node) (string, error) {
 	switch {
@@ -161,6 +165,8 @@ func nodeText(k key, label, node *yaml.Node) (string, error) {
 		return "", errors.New("begins with !, which YAML reads as a tag: put the value in single quotes")
 	case k.secret && node.Style == 0 && (node.Anchor != "" || gluedComment.MatchString(node.LineComment+label.LineComment)):
 		return "", errors.New("has a & or # that YAML does not read as part of it: put the value in single quotes")
+	case !k.secret && node.Style == 0 && runOnSecret.MatchString(node.Value):
+		return "", errors.New(`runs into another key: check the next line's indentation, and write "key: value", with a colon and a space`)
 	case isNull(node) && (!k.secret || k.name == "redis.url"):
 		return "", nil
 	}

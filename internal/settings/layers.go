@@ -25,7 +25,12 @@ var looksLikeVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:?-[^}]*)?\}`)
 // A value is a key's text as it was given, before it is parsed.
 type value struct {
 	Setting
-	text string
+	text  string
+	below *value // what it overrides, if anything
+}
+
+func (v value) overriddenBy(layer Layer, source, text string) value {
+	return value{Setting: Setting{Key: v.Key, Layer: layer, Source: source}, text: text, below: &v}
 }
 
 // merge picks each key's text from the highest layer that has one. Viper is only
@@ -42,24 +47,25 @@ func merge(file map[string]value, flags []Flag) (map[string]value, error) {
 
 	values := map[string]value{}
 	for _, k := range schema() {
-		origin := Setting{Key: k.name}
+		top := value{Setting: Setting{Key: k.name}}
 		layers.SetDefault(k.name, k.fallback)
 		if v, ok := file[k.name]; ok {
-			origin = v.Setting
+			top = v
 		}
 		if err := layers.BindEnv(k.name, k.variable()); err != nil {
 			return nil, err
 		}
-		if os.Getenv(k.variable()) != "" {
-			origin.Layer, origin.Source = FromEnv, k.variable()
+		if text := os.Getenv(k.variable()); text != "" {
+			top = top.overriddenBy(FromEnv, k.variable(), text)
 		}
 		for _, flag := range flags {
 			if flag.Key == k.name && flag.Value != "" {
 				layers.Set(k.name, flag.Value)
-				origin.Layer, origin.Source = FromFlag, flag.Name
+				top = top.overriddenBy(FromFlag, flag.Name, flag.Value)
 			}
 		}
-		values[k.name] = value{origin, layers.GetString(k.name)}
+		top.text = layers.GetString(k.name)
+		values[k.name] = top
 	}
 	return values, nil
 }

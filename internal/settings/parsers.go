@@ -31,6 +31,15 @@ func word(text string) (string, string, error) {
 	return text, text, nil
 }
 
+// userName does not quote a name with white space, which no Redis user has: the
+// rest may be a password.
+func userName(text string) (string, string, error) {
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		return "", "", errors.New("has white space in it: give the name alone, and in a file check the next line's indentation")
+	}
+	return word(text)
+}
+
 func boolean(text string) (bool, string, error) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on", "1":

@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // settleRedis decides between keys that say the same thing in different ways.
@@ -16,19 +17,43 @@ func settleRedis(values map[string]value) error {
 			}
 		}
 	}
+	if err := settleTLS(values); err != nil {
+		return err
+	}
 	if err := keepOne(values, "redis.url", "redis.addrs"); err != nil {
 		return err
 	}
 	if err := spreadURL(values); err != nil {
 		return err
 	}
-	for _, name := range []string{"ca_file", "cert_file", "key_file", "server_name"} {
-		if v := values["redis.tls."+name]; v.text != "" && values["redis.tls.enabled"].Layer == FromDefault {
-			v.Key, v.text = "redis.tls.enabled", "true"
-			values[v.Key] = v
+	return keepOne(values, "redis.password", "redis.password_file")
+}
+
+// settleTLS turns TLS on for a rediss:// URL or a tls key, unless tls.enabled is
+// set as high. An address without a scheme says nothing of TLS, so the URL that
+// it replaces still counts.
+func settleTLS(values map[string]value) error {
+	const enabled = "redis.tls.enabled"
+	turnOn := func(by value) {
+		if by.text != "" && by.Layer > values[enabled].Layer {
+			values[enabled] = value{Setting: Setting{Key: enabled, Layer: by.Layer, Source: by.Source}, text: "true"}
 		}
 	}
-	return keepOne(values, "redis.password", "redis.password_file")
+	url := values["redis.url"]
+	for url.below != nil && !strings.Contains(url.text, "://") {
+		url = *url.below
+	}
+	if scheme, _, found := strings.Cut(url.text, "://"); found && is(scheme, "rediss") {
+		own := values[enabled]
+		if on, _, _ := boolean(own.text); !on && own.Layer == url.Layer {
+			return fmt.Errorf("%s and %s disagree: keep one", url.Setting, own.Setting)
+		}
+		turnOn(url)
+	}
+	for _, name := range []string{"ca_file", "cert_file", "key_file", "server_name"} {
+		turnOn(values["redis.tls."+name])
+	}
+	return nil
 }
 
 func unset(values map[string]value, name string) { values[name] = value{Setting: Setting{Key: name}} }
@@ -46,7 +71,7 @@ func keepOne(values map[string]value, first, second string) error {
 	return nil
 }
 
-// spreadURL gives each part of the URL to the key that means the same, at the URL's layer.
+// spreadURL gives the URL's user, password and database to their keys, at the URL's layer.
 func spreadURL(values map[string]value) error {
 	from := values["redis.url"]
 	if from.text == "" {
@@ -60,14 +85,11 @@ func spreadURL(values map[string]value) error {
 	if u.hasDB {
 		parts["redis.db"] = strconv.Itoa(u.options.DB)
 	}
-	if u.options.TLSConfig != nil {
-		parts["redis.tls.enabled"] = "true"
-	}
 	for _, k := range schema() {
 		switch part, own := parts[k.name], values[k.name]; {
 		case part == "":
 		case own.Layer < from.Layer:
-			values[k.name] = value{Setting{Key: k.name, Layer: from.Layer, Source: from.Source}, part}
+			values[k.name] = value{Setting: Setting{Key: k.name, Layer: from.Layer, Source: from.Source}, text: part}
 		case own.Layer == from.Layer && !k.means(own.text, part):
 			return fmt.Errorf("%s and %s disagree: keep one", from.Setting, own.Setting)
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/safetext"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -144,7 +145,17 @@ func (s *Settings) Bench() []Setting {
 func (s *Settings) NewLogger(w io.Writer) *slog.Logger {
 	opts := &slog.HandlerOptions{Level: s.logLevel}
 	if s.LogJSON {
-		return slog.New(slog.NewJSONHandler(w, opts))
+		return slog.New(slog.NewJSONHandler(safeJSON{w}, opts))
 	}
 	return slog.New(slog.NewTextHandler(w, opts))
+}
+
+// safeJSON escapes what slog's JSON handler leaves raw. Each write is a whole record.
+type safeJSON struct{ w io.Writer }
+
+func (s safeJSON) Write(record []byte) (int, error) {
+	if _, err := s.w.Write(safetext.JSON(record)); err != nil {
+		return 0, err
+	}
+	return len(record), nil
 }

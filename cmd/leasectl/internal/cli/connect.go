@@ -25,8 +25,8 @@ type connection struct {
 
 // load reads the configuration, and prints its warnings.
 func (a *app) load(cmd *cobra.Command) (*settings.Settings, error) {
-	// --redis "$UNSET" must not fall back on another Redis, where every lease would be free.
-	for _, name := range []string{"redis", "prefix"} {
+	// --config "$UNSET" must not fall back on another Redis or prefix, where every lease would be free.
+	for _, name := range []string{"config", "redis", "prefix"} {
 		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 			return nil, usageError(fmt.Errorf("--%s is empty", name))
 		}

@@ -142,9 +142,21 @@ func (r *running) forward(sig os.Signal) {
 func (r *running) continueOrSuspend(sig os.Signal) {
 	switch {
 	case sig == syscall.SIGTSTP:
-		r.group.signal(syscall.SIGTSTP)
+		r.suspend()
 	case time.Now().Before(r.killAt): // an overdue group must not run again
 		r.terminal.resume(r.group)
+	}
+}
+
+// suspend answers SIGTSTP. The group must not be stopped without us, since we
+// would renew its lease for ever.
+func (r *running) suspend() {
+	if r.terminal.file == nil {
+		return // no shell would continue us
+	}
+	r.group.signal(syscall.SIGTSTP)
+	if !r.exitedAt.IsZero() { // there is no leader whose stopping we could follow
+		r.terminal.suspended(r.group, syscall.SIGTSTP)
 	}
 }
 

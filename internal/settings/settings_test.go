@@ -1,0 +1,69 @@
+package settings
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, variablePrefix) {
+			_ = os.Unsetenv(name)
+		}
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func TestTLSIsOffOnlyWhenAskedFor(t *testing.T) {
+	const secure = "{url: 'rediss://a', password: p}"
+	for _, c := range []struct {
+		file, env, flag string
+		want            bool
+	}{
+		{secure, "ADDRS=b:1", "", true},
+		{secure, "URL=b:1", "", true},
+		{secure, "URL=b:1", "c:1", true},
+		{"{}", "URL=REDISS://b", "c:1", true},
+		{secure, "ADDRS=b:1 TLS_ENABLED=false", "", false},
+		{secure, "", "redis://c", false},
+		{secure, "", "unix:///c", false},
+		{"{url: 'redis://a'}", "ADDRS=b:1", "", false},
+		{"{tls.enabled: false}", "TLS_CA_FILE=ca", "", true},
+		{"{tls.enabled: false}", "TLS_SERVER_NAME=b", "", true},
+		{"{tls.enabled: false}", "URL=rediss://b", "", true},
+		{"{tls.enabled: false, tls.ca_file: ca}", "", "", false},
+		{"{tls.ca_file: ca}", "TLS_ENABLED=false", "", false},
+	} {
+		t.Run(c.file+" "+c.env+" "+c.flag, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "f.yaml")
+			if err := os.WriteFile(path, []byte("redis: "+c.file), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			for entry := range strings.FieldsSeq(c.env) {
+				name, text, _ := strings.Cut(entry, "=")
+				t.Setenv("FENCEPOST_REDIS_"+name, text)
+			}
+			s, err := Load(path, Flag{Key: "redis.url", Name: "--redis", Value: c.flag})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := s.redis.tls.enabled; got != c.want {
+				t.Errorf("TLS is %v; want %v", got, c.want)
+			}
+		})
+	}
+}
+
+func TestLogsCannotControlATerminal(t *testing.T) {
+	for _, asJSON := range []bool{false, true} {
+		var log strings.Builder
+		(&Settings{LogJSON: asJSON}).NewLogger(&log).Info("lost", "name", "é\u009b\u202e")
+		if want := `"é\u009b\u202e"`; !strings.Contains(log.String(), want) || !strings.HasSuffix(log.String(), "\n") {
+			t.Errorf("logged %q; want a line with %s", &log, want)
+		}
+	}
+}
