@@ -162,6 +162,19 @@ func TestL4LateCopiesReviveNothing(t *testing.T) {
 	})
 }
 
+func TestL4GrantRepeatedAfterAFlushIsAnotherLease(t *testing.T) {
+	onEach(t, func(r *rig) {
+		c, via := r.relayed(options{})
+		grant := via.Record(op("grant"))
+		lease := r.take(c, "n")
+		r.must(r.rdb.FlushAll(r.Context()).Err())
+		_, err := grant.Replay()
+		r.must(err)
+		r.awaitState(c, "n", redislease.Held)
+		r.is(lease.Renew(r.Context()), redislease.ErrLost)
+	})
+}
+
 func TestL5DelayIsTheHoldersAndOnlyReleaseCutsItShort(t *testing.T) {
 	withAndWithoutPubSub(t, func(r *rig) {
 		a := r.client(options{Owner: "a", TTL: time.Second, TakeoverDelay: time.Hour})
