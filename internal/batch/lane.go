@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -111,6 +112,11 @@ func (l *lane) sender() {
 		var stuck bool
 		ops, stuck = l.board(ops[:0], left)
 		l.send(ops, stuck)
+		if len(ops) > 1 {
+			// Let the callers just woken queue their next operations, or the
+			// first of them would fly alone and the batches would fragment.
+			runtime.Gosched()
+		}
 		clear(ops)
 		if !l.land(left) && !l.park(idle) {
 			return
