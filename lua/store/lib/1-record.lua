@@ -25,9 +25,10 @@ local call, tonumber, format, find, sub = redis.call, tonumber, string.format, s
 local FORMAT = '1'
 local ONE_FOR_EVER = '0 1 0 0' -- the retention of a saved name, under the default options
 
--- Lua's own conversion keeps 14 digits, and a token has 16.
+-- Lua's own conversion keeps 14 digits, and a token has 16. %d is three times
+-- as fast, but has 32 bits on some servers.
 local function digits(n)
-  return format('%.0f', n)
+  return format(n < 2147483648 and '%d' or '%.0f', n)
 end
 
 local nowMillis, nowMicros

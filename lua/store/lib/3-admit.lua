@@ -28,7 +28,7 @@ end
 -- them was applied, and `older` need not be searched.
 local function admit(key, token, expect, entry, origin)
   local r = readRecord(key, origin ~= 'fresh' or expect == 'any')
-  local expected = tonumber(expect) == r.version
+  local expected = expect ~= 'any' and expect + 0 == r.version
 
   local keyDigest = sub(entry, 1, DIGEST)
   local age, found = findKey(r.recent, keyDigest)
@@ -46,7 +46,7 @@ local function admit(key, token, expect, entry, origin)
     return nil, { 'repeated', r.version - age }
   end
 
-  token = tonumber(token)
+  token = token + 0
   if token < r.fence then
     return nil, { 'fenced', r.fence }
   end
