@@ -79,7 +79,7 @@ func TestHungFlightIsOvertaken(t *testing.T) {
 			r.addAll(2, 0)
 			time.Sleep(wait - 1)
 			flew()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			flew(2)
 		}
 	})

@@ -76,7 +76,7 @@ func (w *world) startChild(server *servers.Server) child {
 		close(c.events)
 	}()
 	w.Cleanup(func() {
-		for range c.events { // waits for the exit
+		for range c.events { //nolint:revive // drained only to wait for the exit
 		}
 	})
 	return c
