@@ -22,6 +22,7 @@ linters:
             - "**/internal/batch/**"
             - "**/internal/keys/**"
             - "**/internal/notify/**"
+            - "**/internal/pause/**"
             - "!$test"
           deny:
             - { pkg: github.com/spf13, desc: configuration belongs in config }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 // While a Cluster slot moves, Redis answers TRYAGAIN to a name whose two keys
@@ -61,7 +62,7 @@ func (x *exchange) send(ctx context.Context, op string, size int, args ...any) (
 		case !batch.Transient(r.Err):
 			return reply{}, x.failure(r.Err)
 		case redis.IsTryAgainError(r.Err) && waited < migrationWait:
-			sleep(ctx, migrationPause)
+			pause.For(ctx, migrationPause)
 			waited += migrationPause
 		case resent || !r.MaybeApplied:
 			return reply{}, x.failure(contract.Unavailable(r.Err))

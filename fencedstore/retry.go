@@ -9,6 +9,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 const (
@@ -28,8 +30,8 @@ func (w *Writer) retry(ctx context.Context, try func(context.Context) error) err
 	// The first try goes without this timer, which most writes would never use.
 	bounded, cancel := context.WithDeadline(ctx, start.Add(retryFor))
 	defer cancel()
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		sleep(bounded, pause/2+rand.N(pause/2))
+	for wait := firstPause; ; wait = min(2*wait, maxPause) {
+		pause.For(bounded, wait/2+rand.N(wait/2))
 		if why := w.mayStart(ctx); why != nil {
 			return &stoppedError{fault: err, why: why}
 		}
@@ -68,15 +70,6 @@ func (e *stoppedError) Error() string {
 }
 
 func (e *stoppedError) Unwrap() []error { return []error{e.fault, outsideError{e.why}} }
-
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-}
 
 // ended is ctx.Err, with the cause as well where there is one.
 func ended(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 // extendAfter spares a handed-over lease its extension if the work is brief.
@@ -40,7 +41,7 @@ func (l *Lease) Renew(ctx context.Context) error {
 		if !errors.Is(err, ErrUnavailable) || !worthResending(failures, time.Since(began)) {
 			return failed("renew", l.name, err)
 		}
-		sleep(ctx, backoff(failures, time.Second))
+		pause.For(ctx, backoff(failures, time.Second))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 // worthResending is the policy of calls that do not wait out an outage: they
@@ -16,20 +17,8 @@ func worthResending(failures int, elapsed time.Duration) bool {
 
 // backoff is the pause after some failures in a row, up to a limit.
 func backoff(failures int, limit time.Duration) time.Duration {
-	pause := max(min(5*time.Millisecond<<min(2*(failures-1), 12), limit), time.Millisecond)
-	return pause - rand.N(pause/4)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	wait := max(min(5*time.Millisecond<<min(2*(failures-1), 12), limit), time.Millisecond)
+	return wait - rand.N(wait/4)
 }
 
 // call runs an operation that is safe to repeat, and returns its reply.
@@ -53,6 +42,6 @@ func (c *Client) call(ctx context.Context, op, name string, args ...any) (any, e
 		case !batch.Transient(r.Err) || !worthResending(failures, time.Since(began)):
 			return nil, classify(r.Err)
 		}
-		sleep(ctx, backoff(failures, time.Second))
+		pause.For(ctx, backoff(failures, time.Second))
 	}
 }

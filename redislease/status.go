@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 const watchEvery = 200 * time.Millisecond
@@ -114,11 +115,11 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[Status, error
 				return
 			}
 			last = status
-			pause := watchEvery
+			wait := watchEvery
 			if status.Remaining > 0 {
-				pause = min(pause, status.Remaining)
+				wait = min(wait, status.Remaining)
 			}
-			sleep(ctx, pause)
+			pause.For(ctx, wait)
 		}
 	}
 }

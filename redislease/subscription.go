@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 const (
@@ -33,12 +35,12 @@ func (c *Client) listen() {
 				failures = 1
 				c.nudgeWaiters() // a heartbeat now tells Redis not to pass them over
 			}
-			pause := backoff(failures, time.Second)
+			wait := backoff(failures, time.Second)
 			if redis.IsPermissionError(err) {
 				c.log.Print(slog.LevelDebug, "no right to subscribe; hand-offs come with the heartbeat", slog.Any("error", err))
-				pause = deniedWait
+				wait = deniedWait
 			}
-			sleep(c.life, pause)
+			pause.For(c.life, wait)
 			if c.stopListening() {
 				return
 			}

@@ -41,7 +41,7 @@ func (b *Batcher) Masters(ctx context.Context) ([]redis.UniversalClient, error) 
 	return masters, err
 }
 
-func (*Batcher) isCluster(node redis.UniversalClient) bool {
+func isCluster(node redis.UniversalClient) bool {
 	_, ok := node.(clusterClient)
 	return ok
 }

@@ -43,7 +43,7 @@ func (b *Batcher) fly(to leg, groups [][]*Op) {
 			pipe.Do(ctx, "asking")
 		}
 		// Scripts in one pipeline share a server, so the first loads it for the rest.
-		calls[i] = redis.NewCmd(ctx, b.encode(ops, to.source && (i == 0 || b.isCluster(to.node)))...)
+		calls[i] = redis.NewCmd(ctx, b.encode(ops, to.source && (i == 0 || isCluster(to.node)))...)
 		_ = pipe.Process(ctx, once{calls[i]}) // only queues it
 		confirm = confirm || b.opts.Replicas > 0 && slices.ContainsFunc(ops, wantsConfirm)
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -56,7 +57,7 @@ func (w *worker) attempt(rec record) {
 		// An error is never read as "free", and is no fault of the name's.
 		w.log.Print(slog.LevelWarn, "fleet: cannot take a name's lease, and will try again", slog.String("name", rec.Name), slog.Any("error", err))
 		w.putOff(rec, min(max(rec.Age/2, passOn), lastLook))
-		sleep(w.claiming, restAfterError)
+		pause.For(w.claiming, restAfterError)
 	}
 }
 

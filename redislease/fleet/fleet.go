@@ -15,6 +15,7 @@ import (
 	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/notify"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -198,7 +199,7 @@ func throughMigration(ctx context.Context, call func() error) error {
 		if !redis.IsTryAgainError(err) || time.Now().After(limit) {
 			return err
 		}
-		if !sleep(ctx, 20*time.Millisecond) {
+		if !pause.For(ctx, 20*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
@@ -226,16 +227,4 @@ func (f *Fleet) wrap(doing string, err error) error {
 		err = kindError{redislease.ErrUnavailable, err}
 	}
 	return fmt.Errorf("fleet %q: %s: %w", f.name, doing, err)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -138,7 +139,7 @@ func (r *run) awaitTurn(ctx context.Context, wait time.Duration) bool {
 
 // rest sleeps in a way that is no stall.
 func (r *run) rest(ctx context.Context, d time.Duration) {
-	for end := time.Now().Add(d); time.Now().Before(end) && sleep(ctx, min(time.Until(end), firstLook)); {
+	for end := time.Now().Add(d); time.Now().Before(end) && pause.For(ctx, min(time.Until(end), firstLook)); {
 		r.lease.Progress()
 	}
 }
@@ -150,7 +151,7 @@ func (r *run) untilNextPostpone() time.Duration {
 // keepDue keeps other workers from looking at the name, until running or the
 // lease ends. It reports false as soon as the set no longer records this run.
 func (r *run) keepDue(running context.Context) bool {
-	for sleep(running, r.untilNextPostpone()) && r.lease.Err() == nil {
+	for pause.For(running, r.untilNextPostpone()) && r.lease.Err() == nil {
 		try, cancel := context.WithTimeout(running, callTimeout)
 		ok, err := r.worker.set.postpone(try, r.name, r.run, r.earliestTakeover())
 		cancel()
@@ -258,7 +259,7 @@ func (r *run) report(v verdict) (word string, repeated bool, _ error) {
 		if err == nil {
 			return word, repeated, nil
 		}
-		if r.hopeless("fleet: cannot record the end of a run", err) || !sleep(w.reporting, jitter(retry)) {
+		if r.hopeless("fleet: cannot record the end of a run", err) || !pause.For(w.reporting, jitter(retry)) {
 			return "", repeated, err
 		}
 		repeated = true

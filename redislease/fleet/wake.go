@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 // quietFor is how long a subscription may be silent before it is pinged, and
@@ -78,15 +79,15 @@ func (w *worker) listen(ctx context.Context) {
 		if w.alarm.subscribed.Swap(false) {
 			w.alarm.ringIn(w.opts.PollEvery)
 		}
-		pause := time.Second
+		wait := time.Second
 		if !batch.Transient(err) {
-			pause = quietFor
+			wait = quietFor
 			if !refusedBefore && ctx.Err() == nil {
 				w.log.Print(slog.LevelInfo, "fleet: cannot subscribe, so new names are found by polling", slog.Any("error", err))
 			}
 			refusedBefore = true
 		}
-		if !sleep(ctx, jitter(pause)) {
+		if !pause.For(ctx, jitter(wait)) {
 			return
 		}
 	}

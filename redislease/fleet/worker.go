@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -115,7 +116,7 @@ func (w *worker) claimLoop() {
 			w.stop(fatalError{err})
 		default:
 			w.trouble("fleet: cannot claim names, and will keep trying", err)
-			sleep(w.claiming, jitter(retry))
+			pause.For(w.claiming, jitter(retry))
 			retry = min(2*retry, lastRetry)
 			continue
 		}
@@ -134,7 +135,7 @@ func (w *worker) claim() (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(w.reporting, callTimeout)
 	defer cancel()
 	defer context.AfterFunc(w.claiming, func() {
-		sleep(ctx, lastRetry)
+		pause.For(ctx, lastRetry)
 		cancel()
 	})()
 	sent := time.Now()
