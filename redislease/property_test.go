@@ -475,16 +475,18 @@ func TestModelCatchesBrokenScripts(t *testing.T) {
 		}
 	}
 	catches(exclusiveNames, map[string]breakage{
-		"no takeover delay":                  {"expiresAt(holder) + holder.delay,", "expiresAt(holder),", 0},
-		"an expired lease is extended":       {"PROVISIONAL) and nowMillis < expiresAt(holder)", "PROVISIONAL)", 0},
-		"the floor is ignored":               {"record.floor + 1,", "0,", 0},
-		"anyone's release frees the name":    {"record.holder.id == id and ", "", 0},
-		"a newcomer jumps an uncleared line": {"stoppedShort and UNFINISHED or CLEAR", "CLEAR", 0},
-		"a place that is back has no turn":   {"if wasPassedOver(earlier) then", "if false then", 35},
-		"a place is left behind":             {"if place then removePlace(record, place) end", "", 0},
-		"a hand-off lasts a full TTL":        {"PROVISIONAL, place.expires,", "PROVISIONAL, nowMillis + place.ttl,", 0},
-		"the shortcut grants a spent id":     {" or lastId == id then", " then", 18},
-		"the shortcut sets no expiry":        {"if keyExpiry(last / 1000, 0) < plainExpiry then", "if last == 0 then", 4},
+		"no takeover delay":                    {"expiresAt(holder) + holder.delay,", "expiresAt(holder),", 0},
+		"an expired lease is extended":         {"PROVISIONAL) and nowMillis < expiresAt(holder)", "PROVISIONAL)", 0},
+		"the floor is ignored":                 {"record.floor + 1,", "0,", 0},
+		"anyone's release frees the name":      {"record.holder.id == id and ", "", 0},
+		"a newcomer jumps an uncleared line":   {"stoppedShort and UNFINISHED or CLEAR", "CLEAR", 0},
+		"a place that is back has no turn":     {"if wasPassedOver(earlier) then", "if false then", 35},
+		"a place is left behind":               {"if place then removePlace(record, place) end", "", 0},
+		"a hand-off lasts a full TTL":          {"PROVISIONAL, place.expires,", "PROVISIONAL, nowMillis + place.ttl,", 0},
+		"the shortcut grants a spent id":       {" or lastId == id then", " then", 18},
+		"the shortcut sets no expiry":          {"if keyExpiry(last / 1000, 0) < plainExpiry then", "if last == 0 then", 4},
+		"the shortcut renews an expired lease": {" or plainNow >= since + ttl", "", 0},
+		"the shortcut keeps an old expiry":     {"if keyExpiry(since, 0) < plainExpiry then", "if false then", 0},
 	})
 	catches(everyKindNames, map[string]breakage{
 		"a newcomer's limit is ignored":   {"count < limit and ", "", 0},

@@ -7,16 +7,20 @@
 --            "taken"               the record is about another grant
 --            "gone"                there is no record
 
--- include each, maxmemory, rules, holder
+-- include shortcut, plain-renew
 
-local function renew(key, id, token)
-  local record = readRecord(key)
-  writeDespiteMaxmemory(key)
-  local holder = record.format.find(record, id)
-  local loss = lossOf(record, id, holder, token + 0)
-  if loss then return loss end
-  extend(record, holder)
-  return 'renewed'
+local function general()
+  -- include maxmemory, rules, holder
+
+  return function(key, id, token)
+    local record = readRecord(key)
+    writeDespiteMaxmemory(key)
+    local holder = record.format.find(record, id)
+    local loss = lossOf(record, id, holder, token + 0)
+    if loss then return loss end
+    extend(record, holder)
+    return 'renewed'
+  end
 end
 
-return each(renew, 1, 0)
+return eachWithShortcut(plainRenew, general, 0, 2)

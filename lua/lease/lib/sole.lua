@@ -1,5 +1,5 @@
 -- Brings sole: format 1, for at most one holder, exclusive and with no minimum
--- hold. Every version of fencepost reads it. Only this file and the two shortcuts know it.
+-- hold. Every version of fencepost reads it. Only this file and the shortcuts know it.
 --
 --   s  the state, "1PKXT ID TOKEN TTL DELAY SINCE", which fits a compact hash's 64 bytes
 --        1      the format
