@@ -22,6 +22,7 @@ type Redis struct {
 	records, data keys.Space
 	batcher       *batch.Batcher
 	shared        []string
+	turns         contract.Turns
 	reporter      *contract.Reporter
 }
 
@@ -44,6 +45,7 @@ func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
 		data:     keys.New(s.Prefix, "checkpoint"),
 		batcher:  batcher,
 		shared:   scriptSettings(s),
+		turns:    contract.NewTurns(),
 		reporter: contract.NewReporter(opts.Logger, opts.Trace, opts.OnEvent, eventOf),
 	}, nil
 }
@@ -62,10 +64,6 @@ func (s *Redis) write(ctx context.Context, op string, w Write) (int64, error) {
 	call := s.reporter.Begin(ctx, op, w.Name, w.Token)
 	call.Size = len(w.Data)
 	if call.Err = s.settings.CheckWrite(op, w.Name, w.Token, w.Expect, len(w.Data)); call.Err == nil {
-		// A request can outlive its caller only if ctx can end.
-		if ctx.Done() != nil {
-			w.Data = bytes.Clone(w.Data)
-		}
 		if w.Key == "" {
 			w.Key = contract.NewKeyAt(w.Expect)
 		}
@@ -76,8 +74,16 @@ func (s *Redis) write(ctx context.Context, op string, w Write) (int64, error) {
 
 // apply returns the write's version, and whether an earlier call had applied it.
 func (s *Redis) apply(ctx context.Context, op string, w Write) (int64, bool, error) {
+	var entry contract.Entry
+	prepare := func() { // a request can outlive its caller
+		w.Data = bytes.Clone(w.Data)
+		entry = contract.NewEntry(op, w.Key, w.Data)
+	}
+	if !s.turns.Prepare(ctx, len(w.Data), prepare) {
+		return 0, false, ended(ctx)
+	}
 	x := exchange{store: s, name: w.Name, writes: true, key: w.Key}
-	v, err := x.write(ctx, op, w)
+	v, err := x.write(ctx, op, w, entry)
 	if err != nil {
 		return 0, false, err
 	}

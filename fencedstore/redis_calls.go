@@ -57,7 +57,7 @@ const (
 	conflict = "conflict"
 )
 
-func (x *exchange) write(ctx context.Context, op string, w Write) (v verdict, err error) {
+func (x *exchange) write(ctx context.Context, op string, w Write, entry contract.Entry) (v verdict, err error) {
 	expect, origin := "any", ""
 	if w.Expect != AnyVersion {
 		expect = strconv.FormatInt(w.Expect, 10)
@@ -65,7 +65,6 @@ func (x *exchange) write(ctx context.Context, op string, w Write) (v verdict, er
 	if contract.IsKeyAt(w.Key, w.Expect) {
 		origin = "fresh"
 	}
-	entry := contract.NewEntry(op, w.Key, w.Data)
 	script, args := putScript, []any{w.Token, expect, sealed(entry[:]), origin, sealed(w.Data)}
 	if op == contract.OpDelete {
 		script, args = deleteScript, args[:len(args)-1]

@@ -40,7 +40,8 @@ type request struct {
 	owned bool // Data is the Writer's own copy
 }
 
-// own replaces the caller's Data with a copy, once.
+// own replaces the caller's Data with a copy, once. That waits until the store
+// has answered, so a burst of large saves is copied at the store's pace.
 func (r *request) own() {
 	if !r.owned {
 		r.Data, r.owned = bytes.Clone(r.Data), true
@@ -141,14 +142,11 @@ func (w *Writer) write(ctx context.Context, op string, data []byte) (int64, erro
 		if err := w.mayStart(ctx); err != nil {
 			return 0, contract.Wrap(op, w.name, err)
 		}
-		if _, err := w.send(ctx, w.unsettled); err != nil && (w.unsettled != nil || !errors.Is(err, ErrTooLarge)) {
+		if _, err := w.send(ctx, w.unsettled); w.unsettled != nil || w.refused != nil {
 			return 0, contract.Wrap(op, w.name, fmt.Errorf("not started, since the write before it must be settled first: %w", err))
 		}
 	}
 	req := &request{op: op, Write: Write{Name: w.name, Token: w.token, Expect: w.last.Version, Key: contract.NewKeyAt(w.last.Version), Data: data}}
-	if len(data) <= contract.DefaultMaxSize {
-		req.own() // more is likely to be refused, so it is copied only once the store has taken it
-	}
 	// This check is the last thing before the store is called.
 	if err := w.mayStart(ctx); err != nil {
 		return 0, contract.Wrap(op, w.name, err)

@@ -20,6 +20,7 @@ type Store struct {
 	protection protectionSQL
 	settings   contract.Settings
 	report     *contract.Reporter
+	turns      contract.Turns
 	idleLimit  time.Duration
 }
 
@@ -53,6 +54,7 @@ func New(db *sql.DB, dialect Dialect, opts fencedstore.Options) (*Store, error) 
 		protection: protectionSQL{syn, set.Prefix},
 		settings:   set,
 		report:     contract.NewReporter(opts.Logger, opts.Trace, opts.OnEvent, eventOf),
+		turns:      contract.NewTurns(),
 		idleLimit:  defaultIdleLimit,
 	}, nil
 }

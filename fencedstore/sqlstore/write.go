@@ -46,7 +46,12 @@ func (s *Store) write(ctx context.Context, op string, w fencedstore.Write, run f
 		if w.Key == "" {
 			w.Key = contract.NewKey()
 		}
-		res, err = run(ctx, &request{Write: w, op: op, entry: contract.NewEntry(op, w.Key, w.Data)})
+		r := &request{Write: w, op: op}
+		if s.turns.Prepare(ctx, len(w.Data), func() { r.entry = contract.NewEntry(op, w.Key, w.Data) }) {
+			res, err = run(ctx, r)
+		} else {
+			err = ctx.Err()
+		}
 	}
 	call.Version, call.Size, call.Repeated, call.Err = res.version, len(w.Data), res.repeated, err
 	return res.version, s.report.Done(ctx, call)

@@ -48,11 +48,12 @@ type Op struct {
 	Rank    Rank
 	// Due orders the Urgent operations: the earliest goes first.
 	Due time.Time
-	// Done receives the result, on the flight's goroutine: it must not block.
+	// Done receives the result, once, on a goroutine of the Batcher's: it must not block.
 	Done func(Result)
 
-	queued  time.Time
-	claimed atomic.Bool // by a flight, or by Withdraw
+	queued   time.Time
+	claimed  atomic.Bool // by a flight, or by Withdraw
+	finished atomic.Bool // by its flight, or by its deadline
 }
 
 // Rank says which operations have a lane of their own.
@@ -73,6 +74,13 @@ func (op *Op) Withdraw() bool { return op.claim() }
 
 // claim reports true once, to whoever then answers for the operation.
 func (op *Op) claim() bool { return op.claimed.CompareAndSwap(false, true) }
+
+// finish gives an operation its result, unless it has had one.
+func (op *Op) finish(r Result) {
+	if op.finished.CompareAndSwap(false, true) {
+		op.Done(r)
+	}
+}
 
 // Queued reports whether a submitted operation is still waiting for a flight.
 func (op *Op) Queued() bool { return !op.claimed.Load() }

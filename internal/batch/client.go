@@ -78,17 +78,18 @@ func providerFails(rdb redis.UniversalClient, err error) bool {
 
 // pools is the state of a client's connection pools.
 type pools struct {
-	idle  int
-	dials uint32
-	// changes moves whenever a connection is made or found dead, before anything is sent on the new one.
-	changes uint32
+	idle         int
+	dials, stale uint32
 }
+
+// changes moves whenever a connection is made or found dead, before anything is sent on the new one.
+func (p pools) changes() uint32 { return p.dials + p.stale }
 
 func poolsOf(rdb redis.UniversalClient) pools {
 	s := rdb.PoolStats()
-	p := pools{int(s.IdleConns), s.Misses, s.Misses + s.StaleConns}
+	p := pools{int(s.IdleConns), s.Misses, s.StaleConns}
 	if s := s.PipelineStats; s != nil {
-		p = pools{p.idle + int(s.IdleConns), p.dials + s.Misses, p.changes + s.Misses + s.StaleConns}
+		p = pools{p.idle + int(s.IdleConns), p.dials + s.Misses, p.stale + s.StaleConns}
 	}
 	return p
 }

@@ -16,6 +16,7 @@ var (
 
 	errNotClusterClient = errors.New("the server is one node of a Cluster, and needs a cluster client")
 	errNotSent          = errors.New("not sent, since Redis has not answered the calls before it")
+	errUnanswered       = errors.New("no answer from Redis within the read timeout")
 	errNoCredentials    = errors.New("the credentials provider failed")
 	errCutShort         = errors.New("the connection broke before the call was sent whole")
 )

@@ -142,7 +142,7 @@ func (b *Batcher) fail(ops []*Op, err error) {
 	}
 	result := Result{Err: err, MaybeApplied: maybeApplied(err)}
 	for _, op := range ops {
-		op.Done(result)
+		op.finish(result)
 	}
 }
 
@@ -150,7 +150,7 @@ func deliver(ops []*Op, value any, sent time.Time, unconfirmed error) {
 	replies, _ := value.([]any)
 	for i, op := range ops {
 		if len(replies) != len(ops) {
-			op.Done(Result{Err: errors.New("the script's reply does not match its call"), MaybeApplied: true})
+			op.finish(Result{Err: errors.New("the script's reply does not match its call"), MaybeApplied: true})
 			continue
 		}
 		result := Result{Reply: replies[i], Sent: sent}
@@ -159,7 +159,7 @@ func deliver(ops []*Op, value any, sent time.Time, unconfirmed error) {
 		} else if op.Confirm {
 			result.Unconfirmed = unconfirmed
 		}
-		op.Done(result)
+		op.finish(result)
 	}
 }
 

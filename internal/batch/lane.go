@@ -122,6 +122,7 @@ func (l *lane) dispatch(now time.Time) bool {
 
 // send flies one flight after another, while the next is ready when one lands.
 func (l *lane) send() {
+	growStack(0)
 	for more := true; more; {
 		f := l.board()
 		if len(f.ops) > 0 {
@@ -193,14 +194,35 @@ func (l *lane) learn(f *flight, took time.Duration) {
 	}
 }
 
-// expire fails the operations that were queued before a time.
+// expire fails the operations that were submitted before a time. Those in the air
+// are among them, since a flight's own timeouts come on top of the wait for it.
 func (l *lane) expire(before time.Time) {
 	l.mu.Lock()
 	older := l.queue.takeOlder(before)
+	var flying []*Op
+	if !l.bulky && !l.link.routes {
+		for _, f := range l.flights {
+			flying = append(flying, f.ops...)
+		}
+	}
 	l.mu.Unlock()
 	for _, op := range older {
 		if op.claim() {
-			op.Done(Result{Err: errNotSent})
+			op.finish(Result{Err: errNotSent})
 		}
 	}
+	for _, op := range flying {
+		if op.queued.Before(before) {
+			op.finish(Result{Err: errUnanswered, MaybeApplied: true})
+		}
+	}
+}
+
+// growStack gives a new goroutine the stack that go-redis needs, while there is
+// little to copy. Growing it on the way costs a sixth of a lone call's CPU.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [10 << 10]byte
+	return frame[i]
 }

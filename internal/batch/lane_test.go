@@ -137,3 +137,19 @@ func TestAQueuedCallHasADeadline(t *testing.T) {
 		}
 	})
 }
+
+func TestTheDeadlineCoversTheWaitAndTheFlightTogether(t *testing.T) {
+	onRunway(t, func(r *runway) {
+		r.fill(r.normal.slots, Normal)
+		done, began := make(chan Result, 2), time.Now()
+		op := &Op{queued: began, Done: func(r Result) { done <- r }}
+		r.add(op)
+		got := <-done
+		if waited := time.Since(began); !got.MaybeApplied || !Transient(got.Err) || waited < defaultPatience || waited > defaultPatience+maxLookEvery {
+			t.Fatalf("%+v after %v", got, waited)
+		}
+		if deliver([]*Op{op}, []any{"late"}, began, nil); len(done) > 0 {
+			t.Fatal("the operation had a second result")
+		}
+	})
+}

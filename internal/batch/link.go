@@ -160,8 +160,8 @@ func (k *link) lookLater() {
 	}
 }
 
-// look runs while anything is in the air. It gives a queued operation its
-// deadline: as long a silence as its flight would have been allowed.
+// look runs while anything is in the air. It gives an operation its deadline:
+// as long a silence as a flight of its own would have been allowed.
 func (k *link) look() {
 	now := time.Now()
 	k.mu.Lock()

@@ -34,7 +34,7 @@ type spread struct {
 
 // oneServer answers from the last probe, and starts another if that would help.
 func (s *spread) oneServer() bool {
-	changes, now := poolsOf(s.rdb).changes, time.Now()
+	changes, now := poolsOf(s.rdb).changes(), time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	current := !s.at.IsZero() && changes == s.changes
@@ -59,10 +59,10 @@ func (s *spread) silentProxy() bool {
 }
 
 func (s *spread) run() {
-	at, changes := time.Now(), poolsOf(s.rdb).changes
+	at, changes := time.Now(), poolsOf(s.rdb).changes()
 	finding := s.probe.Run(context.Background(), s.rdb)
-	if finding == nil && changes != poolsOf(s.rdb).changes { // most likely by the probe's own connection
-		at, changes = time.Now(), poolsOf(s.rdb).changes
+	if finding == nil && changes != poolsOf(s.rdb).changes() { // most likely by the probe's own connection
+		at, changes = time.Now(), poolsOf(s.rdb).changes()
 		finding = s.probe.Run(context.Background(), s.rdb)
 	}
 	s.record(finding, at, changes)
