@@ -51,17 +51,20 @@ func (c *Client) obtain(ctx context.Context, req request, opts []Option) (lease 
 	defer func() { endAcquire(span, lease, err) }()
 	a := &acquisition{c: c, request: req}
 	terms, err := a.apply(c, opts)
-	if err == nil {
+	if err == nil && req.resumes == nil {
 		lease, err = c.borrow(ctx, &a.request)
 	}
 	borrowed = lease != nil
 	if err == nil && !borrowed {
 		lease, err = a.run(ctx, terms)
 	}
-	if err != nil {
-		return nil, false, failed("acquire", req.name, err)
+	switch {
+	case err == nil:
+		return lease, borrowed, nil
+	case req.resumes != nil:
+		return nil, false, failed("resume", req.name, err)
 	}
-	return lease, borrowed, nil
+	return nil, false, failed("acquire", req.name, err)
 }
 
 func (c *Client) do(ctx context.Context, req request, fn func(context.Context, *Lease) error, opts []Option) (err error) {

@@ -47,17 +47,8 @@ func (c *Client) Resume(ctx context.Context, handle string, opts ...Option) (lea
 	if !Plain(opts...) {
 		return nil, failed("resume", e.name, invalid("the handle decides the kind of lease: drop WithShared, WithPermits, WithMinHold and WithReentry"))
 	}
-	span := c.startSpan(ctx, "acquire", e.name)
-	defer func() { endAcquire(span, lease, err) }()
-	a := &acquisition{c: c, request: request{name: e.name, kind: e.kind, resumes: &e}}
-	terms, err := a.apply(c, opts)
-	if err == nil {
-		lease, err = a.run(ctx, terms)
-	}
-	if err != nil {
-		return nil, failed("resume", e.name, err)
-	}
-	return lease, nil
+	lease, _, err = c.obtain(ctx, request{name: e.name, kind: e.kind, resumes: &e}, opts)
+	return lease, err
 }
 
 // export is a grant that its holder has passed on.

@@ -45,15 +45,14 @@ func (c *Client) list(ctx context.Context, namePrefix string, yield func(Status,
 	}
 	var recent, older map[string]bool
 	for _, node := range masters {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			var found, names []string
-			found, cursor, err = node.Page(ctx, cursor, c.keys.Pattern(namePrefix), scanCount)
+		for found, err := range node.Pages(ctx, c.keys.Pattern(namePrefix), scanCount) {
 			if err != nil {
 				return classify(err)
 			}
 			if recent == nil || len(recent) >= recentKeys {
 				recent, older = map[string]bool{}, recent
 			}
+			var names []string
 			for _, key := range found {
 				if name, ok := c.keys.Name(key); ok && !recent[key] && !older[key] {
 					recent[key] = true

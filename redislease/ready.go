@@ -4,16 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
-const (
-	readyPrefix = "fencepost-ready/"
-	// Enough random names to hit a master that has only one of the 16,384 slots.
-	readyDraws = 1 << 18
-)
+const readyPrefix = "fencepost-ready/"
 
 // Ready returns nil if the client could be granted a lease now, and otherwise
 // the reason, such as maxmemory, a read-only replica, a missing right, too few
@@ -23,12 +19,8 @@ const (
 // no event, and leaves a key that expires in about a minute. It returns as soon
 // as ctx ends.
 func (c *Client) Ready(ctx context.Context) error {
-	var err error
-	done := make(chan error, 1)
-	go func() { done <- c.tryGrants(ctx) }() // ends with ctx, or a timeout later
-	select {
-	case err = <-done:
-	case <-ctx.Done():
+	_, err := pause.Within(ctx, func() (struct{}, error) { return struct{}{}, c.tryGrants(ctx) })
+	if err != nil && ctx.Err() != nil {
 		err = unavailable(contextError(ctx))
 	}
 	if err != nil {
@@ -41,7 +33,7 @@ func (c *Client) tryGrants(ctx context.Context) error {
 	if c.draining.Load() {
 		return ErrClosed
 	}
-	names, err := c.nameOnEachMaster(ctx)
+	keys, err := batch.KeyOnEachMaster(ctx, c.rdb, func() string { return c.keys.Key(readyPrefix + newID()) })
 	if err != nil {
 		return classify(err)
 	}
@@ -51,8 +43,9 @@ func (c *Client) tryGrants(ctx context.Context) error {
 		Prefix: c.opts.Prefix, Owner: c.opts.Owner, Replicas: c.opts.Replicas, Logger: slog.New(slog.DiscardHandler),
 	}.withDefaults())
 	twin.life = c.life
-	results := make(chan error, len(names))
-	for _, name := range names {
+	results := make(chan error, len(keys))
+	for _, key := range keys {
+		name, _ := c.keys.Name(key)
 		go func() {
 			lease, err := twin.TryAcquire(ctx, name)
 			if err == nil {
@@ -61,40 +54,10 @@ func (c *Client) tryGrants(ctx context.Context) error {
 			results <- err
 		}()
 	}
-	for range names {
+	for range keys {
 		if err := <-results; err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (c *Client) nameOnEachMaster(ctx context.Context) ([]string, error) {
-	cluster, ok := c.rdb.(interface {
-		ForEachMaster(context.Context, func(context.Context, *redis.Client) error) error
-		MasterForKey(context.Context, string) (*redis.Client, error)
-	})
-	if !ok {
-		return []string{readyPrefix + newID()}, nil
-	}
-	var masters atomic.Int64
-	if err := cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { masters.Add(1); return nil }); err != nil {
-		return nil, err
-	}
-	var names []string
-	covered := map[*redis.Client]bool{}
-	for range readyDraws {
-		name := readyPrefix + newID()
-		master, err := cluster.MasterForKey(ctx, c.keys.Key(name))
-		if err != nil {
-			return nil, err
-		}
-		if !covered[master] {
-			covered[master], names = true, append(names, name)
-		}
-		if int64(len(names)) >= masters.Load() {
-			break
-		}
-	}
-	return names, nil
 }

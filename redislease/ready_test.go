@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/fencepost/fencepost/internal/testbed/relay"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
@@ -69,17 +71,20 @@ func TestReadyEndsWithItsContext(t *testing.T) {
 func TestReadyTriesEveryMasterOfACluster(t *testing.T) {
 	t.Parallel()
 	r, cluster := &rig{T: t}, servertest.Cluster(t, servers.ClusterConfig{})
-	c, err := redislease.New(servertest.ClusterClient(t, cluster), options{})
-	r.must(err)
-	defer c.Close()
 	masters, err := cluster.Masters()
 	r.must(err)
-	for _, full := range masters {
-		r.must(c.Ready(t.Context()))
-		r.must(full.Do("config", "set", "maxmemory", 1).Err())
-		for range 3 {
-			r.mentions(c.Ready(t.Context()), "OOM")
+	rdb := servertest.ClusterClient(t, cluster)
+	for _, rdb := range []redis.UniversalClient{rdb, struct{ redis.UniversalClient }{rdb}} {
+		c, err := redislease.New(rdb, options{})
+		r.must(err)
+		defer c.Close()
+		for _, full := range masters {
+			r.must(c.Ready(t.Context()))
+			r.must(full.Do("config", "set", "maxmemory", 1).Err())
+			for range 3 {
+				r.mentions(c.Ready(t.Context()), "OOM")
+			}
+			r.must(full.Do("config", "set", "maxmemory", 0).Err())
 		}
-		r.must(full.Do("config", "set", "maxmemory", 0).Err())
 	}
 }

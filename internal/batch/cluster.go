@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -34,6 +35,28 @@ func Masters(ctx context.Context, rdb redis.UniversalClient) (masters []*redis.C
 	return masters, true, err
 }
 
+// KeyOnEachMaster draws random keys until it has one for each of a Cluster's
+// masters. Any other client gets one key.
+func KeyOnEachMaster(ctx context.Context, rdb redis.UniversalClient, draw func() string) ([]string, error) {
+	const draws = 1 << 18 // enough to hit a master that has only one of the 16,384 slots
+	masters, isCluster, err := Masters(ctx, rdb)
+	if !isCluster || err != nil {
+		return []string{draw()}, err
+	}
+	cluster, keys := unwrap(rdb).(clusterClient), map[*redis.Client]string{}
+	for range draws {
+		key := draw()
+		master, err := cluster.MasterForKey(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if keys[master] = key; len(keys) >= len(masters) {
+			break
+		}
+	}
+	return slices.Collect(maps.Values(keys)), nil
+}
+
 // route passes operations on to their nodes. It is a flight of its own because
 // finding a master can need I/O.
 func (b *Batcher) route(entry *link, f *flight) {
@@ -43,7 +66,7 @@ func (b *Batcher) route(entry *link, f *flight) {
 			b.cluster.ReloadState(context.Background())
 			for _, op := range f.ops[i:] {
 				if op.claim() {
-					op.Done(Result{Err: err})
+					op.finish(Result{Err: err})
 				}
 			}
 			return

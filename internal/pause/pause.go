@@ -1,4 +1,4 @@
-// Package pause is waiting: a sleep that a context can cut short, and backoff.
+// Package pause is waiting: a sleep or a call that a context can cut short, and backoff.
 package pause
 
 import (
@@ -15,5 +15,22 @@ func For(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// Within returns when call does or ctx ends. An abandoned call must end by itself.
+func Within[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = call()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, ctx.Err()
 	}
 }

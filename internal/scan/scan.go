@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 )
 
 // Master is one server that holds keys.
@@ -22,7 +24,7 @@ type Master struct {
 // Masters returns every server that holds keys, or says why it cannot. Its
 // probe for a sharding proxy uses keys under prefix.
 func Masters(ctx context.Context, rdb redis.UniversalClient, prefix string) ([]Master, error) {
-	return within(ctx, func() ([]Master, error) {
+	return pause.Within(ctx, func() ([]Master, error) {
 		nodes, isCluster, err := batch.Masters(ctx, rdb)
 		if !isCluster {
 			if err := (batch.Probe{Prefix: prefix}).Run(ctx, rdb); err != nil && !errors.Is(err, batch.ErrUnproven) {
@@ -44,7 +46,7 @@ func Masters(ctx context.Context, rdb redis.UniversalClient, prefix string) ([]M
 // Page looks at about count keys from a cursor, which is 0 at the start and
 // again at the end. A key can be on more than one page.
 func (m Master) Page(ctx context.Context, cursor uint64, pattern string, count int) (keys []string, next uint64, err error) {
-	page, err := within(ctx, func() (*redis.ScanCmd, error) {
+	page, err := pause.Within(ctx, func() (*redis.ScanCmd, error) {
 		cmd := m.Client.Scan(ctx, cursor, pattern, int64(count))
 		return cmd, cmd.Err()
 	})
@@ -55,19 +57,14 @@ func (m Master) Page(ctx context.Context, cursor uint64, pattern string, count i
 	return keys, next, nil
 }
 
-// within returns when call does or ctx ends. An abandoned call ends at its own timeout.
-func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	var value, zero T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = call()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
+// Pages yields the keys that match a pattern, a Page at a time. An error is the last item.
+func (m Master) Pages(ctx context.Context, pattern string, count int) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		for cursor := uint64(0); ; {
+			keys, next, err := m.Page(ctx, cursor, pattern, count)
+			if cursor = next; !yield(keys, err) || cursor == 0 {
+				return
+			}
+		}
 	}
 }

@@ -48,9 +48,8 @@ func scanNames(ctx context.Context, rdb redis.UniversalClient, prefix string) (n
 	}
 	for _, master := range masters {
 		for _, space := range []keys.Space{keys.New(prefix, namesKind), keys.New(prefix, workedKind)} {
-			for cursor, more := uint64(0), true; more; more = cursor != 0 {
-				var found []string
-				if found, cursor, err = master.Page(ctx, cursor, space.Pattern(""), scanCount); err != nil {
+			for found, err := range master.Pages(ctx, space.Pattern(""), scanCount) {
+				if err != nil {
 					return nil, err
 				}
 				for _, key := range found {
