@@ -22,11 +22,12 @@ type acquisition struct {
 
 	last        *batch.Op // the latest request for that id
 	lastIsGrant bool
-	timer       *time.Timer // made on demand
+	alarm       entry // in the client's schedule
 
 	mu    sync.Mutex
 	inbox []letter
-	knock chan struct{} // the inbox has something, or the client is closing
+	first [1]letter     // room for the usual inbox
+	knock chan struct{} // the inbox has something, the alarm is due, or the client is closing
 }
 
 // letter is news, and the id that it is about.
@@ -40,10 +41,11 @@ func (a *acquisition) post(id string, n news) {
 	a.mu.Lock()
 	a.inbox = append(a.inbox, letter{id, n})
 	a.mu.Unlock()
-	a.wake()
+	a.tick()
 }
 
-func (a *acquisition) wake() {
+// tick has the acquisition look at its inbox, the clock and the client again.
+func (a *acquisition) tick() {
 	select {
 	case a.knock <- struct{}{}:
 	default:
@@ -54,7 +56,7 @@ func (a *acquisition) run(ctx context.Context, t *terms) (*Lease, error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
-	a.knock = make(chan struct{}, 1)
+	a.knock, a.inbox, a.alarm.owner = make(chan struct{}, 1), a.first[:0], a
 	a.waiter = waiter{
 		terms: t, patient: a.patient, resuming: a.resumes != nil, waitLimit: a.waitLimit, began: time.Now(),
 		fullTTL: a.manual || a.c.opts.Replicas > 0 || a.minHold > 0, // collecting starts the hold
@@ -74,9 +76,7 @@ func (a *acquisition) run(ctx context.Context, t *terms) (*Lease, error) {
 		a.ticket.retire()
 	}
 	a.c.update(func() { delete(a.c.acquiring, a.ticket.id) })
-	if a.timer != nil {
-		a.timer.Stop()
-	}
+	a.c.calls.remove(&a.alarm)
 	if errors.Is(s.err, errWaitLimit) {
 		return nil, a.limitError(ctx)
 	}
@@ -99,9 +99,11 @@ func (a *acquisition) nextStep(ctx context.Context) step {
 		case !askAt.IsZero() && !now.Before(askAt):
 			return a.hear(news{kind: timeToAsk}, now)
 		}
+		if at := earlier(askAt, giveUpAt); !at.IsZero() {
+			a.c.calls.set(&a.alarm, at)
+		}
 		select {
 		case <-a.knock:
-		case <-a.alarm(earlier(askAt, giveUpAt), now):
 		case <-ctx.Done():
 		}
 	}
@@ -114,24 +116,14 @@ func (a *acquisition) takeNews() (news, bool) {
 	defer a.mu.Unlock()
 	for len(a.inbox) > 0 {
 		l := a.inbox[0]
-		a.inbox = a.inbox[1:]
+		if a.inbox = a.inbox[1:]; len(a.inbox) == 0 {
+			a.inbox = a.first[:0]
+		}
 		if l.id == a.ticket.id {
 			return l.news, true
 		}
 	}
 	return news{}, false
-}
-
-func (a *acquisition) alarm(at, now time.Time) <-chan time.Time {
-	switch {
-	case at.IsZero():
-		return nil
-	case a.timer == nil:
-		a.timer = time.NewTimer(at.Sub(now))
-	default:
-		a.timer.Reset(at.Sub(now))
-	}
-	return a.timer.C
 }
 
 // hear makes a transition, and logs what a person should know of it.

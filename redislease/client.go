@@ -27,9 +27,9 @@ type Client struct {
 	keys   keys.Space
 	sender sender
 
-	batcher      *batch.Batcher
-	submit       func(*batch.Op) // the batcher's, except in tests
-	chores, ends schedule
+	batcher             *batch.Batcher
+	submit              func(*batch.Op) // the batcher's, except in tests
+	chores, calls, ends schedule
 
 	events *notify.Queue[Event]
 	log    *notify.Log
@@ -126,7 +126,7 @@ func (c *Client) drain() []*Lease {
 	defer c.mu.Unlock()
 	c.draining.Store(true)
 	for _, a := range c.acquiring {
-		a.wake()
+		a.tick()
 	}
 	return slices.Collect(maps.Keys(c.leases))
 }

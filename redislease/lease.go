@@ -57,7 +57,7 @@ func newLease(ctx context.Context, t *ticket, req *request, g grant) *Lease {
 	if !req.inGroup { // see entrust
 		l.stallLimit, l.manual = req.stallLimit, req.manual
 	}
-	l.ctx.lease, l.chore.lease, l.ending.lease = l, l, l
+	l.ctx.lease, l.chore.owner, l.ending.owner = l, l, l
 	l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	return l
 }

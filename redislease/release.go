@@ -31,16 +31,12 @@ func (l *Lease) Release(ctx context.Context) (err error) {
 	if r == nil {
 		return nil
 	}
-	timer := time.NewTimer(releaseWait)
-	defer timer.Stop()
 	select {
 	case <-r.settled:
-	case <-timer.C:
 	case <-ctx.Done():
-		timer.Reset(min(releaseGrace, releaseWait-time.Since(r.began)))
 		select {
 		case <-r.settled:
-		case <-timer.C:
+		case <-time.After(releaseGrace):
 		}
 	}
 

@@ -15,7 +15,8 @@ type releaser struct {
 	began        time.Time
 	copies       int           // sent so far
 	failures     int           // in a row
-	settled      chan struct{} // closed when Redis has it, or has failed for more than a moment
+	settled      chan struct{} // closed when Redis has it, has failed for more than a moment, or has had releaseWait
+	alarm        entry         // for the last of those
 
 	mu     sync.Mutex
 	result releaseResult
@@ -32,8 +33,26 @@ type releaseResult struct {
 func startReleaser(t *ticket, token, floor int64) *releaser {
 	r := &releaser{ticket: t, token: token, floor: floor, began: time.Now(), settled: make(chan struct{})}
 	t.c.update(func() { t.c.releasing++ })
+	r.alarm.owner = r
+	t.c.calls.set(&r.alarm, r.began.Add(releaseWait))
 	r.send()
 	return r
+}
+
+// tick lets Release return. The releaser goes on.
+func (r *releaser) tick() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.settle()
+}
+
+// settle needs mu held.
+func (r *releaser) settle() {
+	if !r.result.settled {
+		r.result.settled = true
+		r.ticket.c.calls.remove(&r.alarm)
+		close(r.settled)
+	}
 }
 
 func (r *releaser) send() {
@@ -87,9 +106,8 @@ func (r *releaser) record(got receipt, now time.Time, settle bool) {
 			res.firstCopy = now
 		}
 	}
-	if settle && !r.result.settled {
-		r.result.settled = true
-		close(r.settled)
+	if settle {
+		r.settle()
 	}
 }
 
