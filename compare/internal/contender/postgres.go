@@ -31,7 +31,7 @@ func (c *postgresClient) Mutex(ctx context.Context) (Mutex, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.idle <- conn
+		defer func() { c.idle <- conn }()
 		for _, statement := range []string{advisoryLock, advisoryUnlock} {
 			if _, err := conn.Prepare(ctx, statement, statement); err != nil {
 				return nil, err

@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/compare/internal/contender"
+	"github.com/fencepost/fencepost/internal/testbed/alarm"
 )
+
+// alarmLag makes sure that a sleep is over when its alarm rings.
+const alarmLag = 20 * time.Microsecond
 
 // Grants is work in which each worker takes a name, holds it, gives it back,
 // and asks again.
@@ -32,18 +36,24 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 		defer func() { _ = client.Close() }()
 		clients[i] = client
 	}
+	// etcd would have to step over what earlier trials left under the same names.
+	prefix := strconv.FormatUint(uint64(rand.Uint32()), 36) + "/"
 	mutexes := make([]contender.Mutex, g.Workers)
 	err := inParallel(g.Workers, func(worker int) (err error) {
-		mutexes[worker], err = clients[worker%g.Clients].Mutex(ctx)
-		return err
+		if mutexes[worker], err = clients[worker%g.Clients].Mutex(ctx); err != nil {
+			return err
+		}
+		// Opening connections and touching their buffers can take longer than the warm-up.
+		if err := mutexes[worker].Lock(ctx, prefix+"first/"+strconv.Itoa(worker)); err != nil {
+			return err
+		}
+		return mutexes[worker].Unlock(ctx)
 	})
 	if err != nil {
 		return Sample{}, err
 	}
 
 	var (
-		// etcd would have to step over what earlier trials left under the same names.
-		prefix  = strconv.FormatUint(uint64(rand.Uint32()), 36) + "/"
 		found   faults
 		holders = make([]atomic.Int32, g.Names)
 		counted = newTally(g.Workers)
@@ -51,6 +61,8 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 	values, err := counted.measure(ctx, s, w, func(workCtx context.Context, worker int) {
 		mutex, slot := mutexes[worker], worker%g.Names
 		name := prefix + strconv.Itoa(slot)
+		var punctual alarm.Alarm // or a hold's length would depend on the contender's other traffic
+		defer punctual.Close()
 		for turn, running := 0, true; running; turn++ {
 			if g.Fresh {
 				name = prefix + strconv.Itoa(turn*g.Workers+worker)
@@ -74,6 +86,7 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 				}
 				if g.Hold > 0 {
 					granted := time.Now()
+					punctual.Set(g.Hold + alarmLag)
 					time.Sleep(g.Hold)
 					counted.average(HoldMean, time.Since(granted))
 				}

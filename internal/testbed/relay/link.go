@@ -5,6 +5,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/fencepost/fencepost/internal/testbed/alarm"
 )
 
 const dialTimeout = 10 * time.Second
@@ -30,8 +32,8 @@ type lane struct {
 	lossy bool // it lost something, so nothing more may pass
 	woken chan struct{}
 
-	crossed time.Time // when what was last read is through the throttle
-	alarm   alarm     // belongs to the lane's writer
+	crossed time.Time   // when what was last read is through the throttle
+	alarm   alarm.Alarm // belongs to the lane's writer
 }
 
 // parcel is a message on its way. One without data is the sender's hang-up.
@@ -202,7 +204,7 @@ func (l *link) send(to *lane, data []byte, heldBy *Trap) {
 }
 
 func (l *link) writeRequests() {
-	defer l.requests.alarm.close()
+	defer l.requests.alarm.Close()
 	for data := l.next(&l.requests); data != nil; data = l.next(&l.requests) {
 		_, _ = data.WriteTo(l.server) // the reader reports a broken connection
 	}
@@ -213,7 +215,7 @@ func (l *link) writeRequests() {
 }
 
 func (l *link) writeReplies() {
-	defer l.replies.alarm.close()
+	defer l.replies.alarm.Close()
 	for data := l.next(&l.replies); data != nil; data = l.next(&l.replies) {
 		_, _ = data.WriteTo(l.client) // the reader reports a broken connection
 	}
@@ -233,7 +235,7 @@ func (l *link) next(from *lane) net.Buffers {
 		var due <-chan time.Time
 		if wait > 0 {
 			due = time.After(wait)
-			from.alarm.set(wait)
+			from.alarm.Set(wait)
 		}
 		select {
 		case <-due:

@@ -1,0 +1,2 @@
+// Package alarm makes timers of about a millisecond punctual.
+package alarm
