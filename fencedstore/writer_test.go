@@ -1,6 +1,7 @@
 package fencedstore_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,7 @@ func (s *scripted) Fence(ctx context.Context, name string, token int64) (fenceds
 }
 
 func (s *scripted) Put(ctx context.Context, w fencedstore.Write) (int64, error) {
+	w.Data = bytes.Clone(w.Data)
 	s.writes = append(s.writes, w)
 	if err := s.answer(ctx); err != nil {
 		return 0, err

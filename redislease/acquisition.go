@@ -184,6 +184,9 @@ func (a *acquisition) send(kind requestKind) {
 			t.answered(ans.mayHold)
 			a.post(t.id, news{kind: answered, answer: ans, toGrant: true})
 		})
+		if !a.patient { // the ticket still hears the real answer, and gives back what that brings
+			a.last.Overdue = func(r batch.Result) { a.answerTo(t)(readAnswer(a.name, r)) }
+		}
 	default:
 		rank := batch.Background
 		if kind == sendCollect {

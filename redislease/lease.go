@@ -40,6 +40,7 @@ type Lease struct {
 	expiring    bool
 	alert       chan struct{} // made on demand
 	renewal     *batch.Op     // the latest unanswered one
+	awaited     bool          // by a call of Renew
 	failures    int           // of renewal, in a row
 	trouble     error         // the last of them
 

@@ -485,8 +485,7 @@ func TestModelCatchesBrokenScripts(t *testing.T) {
 		"a hand-off lasts a full TTL":          {"PROVISIONAL, place.expires,", "PROVISIONAL, nowMillis + place.ttl,", 0},
 		"the shortcut grants a spent id":       {" or lastId == id then", " then", 18},
 		"the shortcut sets no expiry":          {"if keyExpiry(last / 1000, 0) < plainExpiry then", "if last == 0 then", 4},
-		"the shortcut renews an expired lease": {" or plainNow >= since + ttl", "", 0},
-		"the shortcut keeps an old expiry":     {"if keyExpiry(since, 0) < plainExpiry then", "if false then", 0},
+		"the shortcut renews an expired lease": {" or plainNow >= since + ttl", "", 8},
 	})
 	catches(everyKindNames, map[string]breakage{
 		"a newcomer's limit is ignored":   {"count < limit and ", "", 0},

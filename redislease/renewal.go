@@ -96,7 +96,7 @@ func (l *Lease) sendRenewal(now time.Time, done chan<- error) {
 			done <- err
 		}
 	})
-	l.renewal = op
+	l.renewal, l.awaited = op, done != nil
 	l.c.submit(op)
 }
 
@@ -104,6 +104,9 @@ func (l *Lease) renewalSucceeded(asked, sent, now time.Time) {
 	e := Event{Kind: Renewed, Latency: now.Sub(asked), Remaining: l.deadline.Sub(now), Provisional: l.provisional}
 	l.extend(sent)
 	l.failures, l.trouble = 0, nil
+	if l.renewal != nil && !l.awaited && l.renewal.Withdraw() { // a repeat would only hold up other leases
+		l.renewal = nil
+	}
 	l.report(e, now)
 	if e.Latency > (l.terms.ttl-l.terms.renewEvery)/4 {
 		e.Kind = RenewSlow

@@ -361,3 +361,43 @@ func TestLogIsQuietInHealthAndShortInAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestASuccessTakesBackARepeatThatIsStillQueued(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		sent := make(chan *batch.Op, 10)
+		b.c.submit = func(op *batch.Op) { sent <- op }
+		b.grant(false)
+		first := <-sent
+		first.Withdraw() // marks it as sent
+		repeat := <-sent
+		if first.Done(batch.Result{Reply: "renewed", Sent: time.Now()}); repeat.Queued() {
+			t.Fatal("the repeat would still be sent")
+		}
+	})
+}
+
+func TestL7AGrantThatComesAfterTryAcquireGaveUpIsGivenBack(t *testing.T) {
+	onFakeClock(t, Options{}, func(b *bench) {
+		sent, tried := make(chan *batch.Op, 10), make(chan error, 1)
+		b.c.submit = func(op *batch.Op) {
+			op.Withdraw() // marks it as sent
+			sent <- op
+		}
+		go func() {
+			_, err := b.c.TryAcquire(b.Context(), "n")
+			tried <- err
+		}()
+		grant := <-sent
+		b.pass(5 * time.Second)
+		grant.Overdue(batch.Result{Err: io.EOF, MaybeApplied: true})
+		if err := <-tried; !errors.Is(err, ErrUnavailable) {
+			t.Fatal(err)
+		}
+		(<-sent).Done(batch.Result{Reply: "gone"}) // the release has overtaken the grant
+		grant.Done(batch.Result{Reply: int64(7), Sent: time.Now()})
+		if len(sent) != 1 {
+			t.Fatalf("%d calls followed the late grant, want its release", len(sent))
+		}
+		(<-sent).Done(batch.Result{Reply: "released"})
+	})
+}

@@ -50,10 +50,12 @@ type Op struct {
 	Due time.Time
 	// Done receives the result, once, on a goroutine of the Batcher's: it must not block.
 	Done func(Result)
+	// Overdue, if set, is for a caller that cannot wait out a flight's timeouts on
+	// top of its wait for that flight. It may get one failure before Done is called.
+	Overdue func(Result)
 
-	queued   time.Time
-	claimed  atomic.Bool // by a flight, or by Withdraw
-	finished atomic.Bool // by its flight, or by its deadline
+	queued  time.Time
+	claimed atomic.Bool // by a flight, or by Withdraw
 }
 
 // Rank says which operations have a lane of their own.
@@ -74,13 +76,6 @@ func (op *Op) Withdraw() bool { return op.claim() }
 
 // claim reports true once, to whoever then answers for the operation.
 func (op *Op) claim() bool { return op.claimed.CompareAndSwap(false, true) }
-
-// finish gives an operation its result, unless it has had one.
-func (op *Op) finish(r Result) {
-	if op.finished.CompareAndSwap(false, true) {
-		op.Done(r)
-	}
-}
 
 // Queued reports whether a submitted operation is still waiting for a flight.
 func (op *Op) Queued() bool { return !op.claimed.Load() }
@@ -164,8 +159,9 @@ func (b *Batcher) try(ctx context.Context, op *Op) Result {
 	if err := ctx.Err(); err != nil {
 		return Result{Err: err}
 	}
-	done := make(chan Result, 1)
+	done := make(chan Result, 2)
 	op.Done = func(r Result) { done <- r }
+	op.Overdue = op.Done
 	b.Submit(op)
 	select {
 	case r := <-done:

@@ -66,7 +66,7 @@ func (b *Batcher) route(entry *link, f *flight) {
 			b.cluster.ReloadState(context.Background())
 			for _, op := range f.ops[i:] {
 				if op.claim() {
-					op.finish(Result{Err: err})
+					op.Done(Result{Err: err})
 				}
 			}
 			return
@@ -77,7 +77,7 @@ func (b *Batcher) route(entry *link, f *flight) {
 		}
 		k.(*link).add(op)
 	}
-	entry.heard()
+	entry.note(nil)
 }
 
 // follow sends calls where MOVED and ASK pointed.

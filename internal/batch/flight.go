@@ -59,9 +59,7 @@ func (b *Batcher) fly(to leg, ops []*Op) {
 	}
 	sent := time.Now()
 	_, execErr := pipe.Exec(ctx)
-	if execErr == nil || isReply(execErr) {
-		to.link.heard()
-	}
+	to.link.note(execErr)
 	unconfirmed := b.shortfall(wait)
 
 	var refused []refusal
@@ -142,7 +140,7 @@ func (b *Batcher) fail(ops []*Op, err error) {
 	}
 	result := Result{Err: err, MaybeApplied: maybeApplied(err)}
 	for _, op := range ops {
-		op.finish(result)
+		op.Done(result)
 	}
 }
 
@@ -150,7 +148,7 @@ func deliver(ops []*Op, value any, sent time.Time, unconfirmed error) {
 	replies, _ := value.([]any)
 	for i, op := range ops {
 		if len(replies) != len(ops) {
-			op.finish(Result{Err: errors.New("the script's reply does not match its call"), MaybeApplied: true})
+			op.Done(Result{Err: errors.New("the script's reply does not match its call"), MaybeApplied: true})
 			continue
 		}
 		result := Result{Reply: replies[i], Sent: sent}
@@ -159,7 +157,7 @@ func deliver(ops []*Op, value any, sent time.Time, unconfirmed error) {
 		} else if op.Confirm {
 			result.Unconfirmed = unconfirmed
 		}
-		op.finish(result)
+		op.Done(result)
 	}
 }
 

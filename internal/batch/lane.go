@@ -194,27 +194,27 @@ func (l *lane) learn(f *flight, took time.Duration) {
 	}
 }
 
-// expire fails the operations that were submitted before a time. Those in the air
-// are among them, since a flight's own timeouts come on top of the wait for it.
+// expire fails the queued operations that were submitted before a time. Those in
+// the air are told that they are overdue, unless their size may be why.
 func (l *lane) expire(before time.Time) {
 	l.mu.Lock()
 	older := l.queue.takeOlder(before)
-	var flying []*Op
-	if !l.bulky && !l.link.routes {
-		for _, f := range l.flights {
-			flying = append(flying, f.ops...)
+	var overdue []func(Result)
+	for _, f := range l.flights {
+		for _, op := range f.ops {
+			if !l.bulky && !l.link.routes && op.Overdue != nil && op.queued.Before(before) {
+				overdue, op.Overdue = append(overdue, op.Overdue), nil
+			}
 		}
 	}
 	l.mu.Unlock()
 	for _, op := range older {
 		if op.claim() {
-			op.finish(Result{Err: errNotSent})
+			op.Done(Result{Err: errNotSent})
 		}
 	}
-	for _, op := range flying {
-		if op.queued.Before(before) {
-			op.finish(Result{Err: errUnanswered, MaybeApplied: true})
-		}
+	for _, tell := range overdue {
+		tell(Result{Err: errUnanswered, MaybeApplied: true})
 	}
 }
 

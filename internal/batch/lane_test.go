@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -129,27 +130,50 @@ func TestHungFlightsAreOvertaken(t *testing.T) {
 func TestAQueuedCallHasADeadline(t *testing.T) {
 	onRunway(t, func(r *runway) {
 		r.submit(30, Normal, hugeSize)
-		done, began := make(chan Result, 1), time.Now()
-		r.add(&Op{Size: hugeSize, queued: began, Done: func(r Result) { done <- r }})
-		got := <-done
-		if waited := time.Since(began); got.Err == nil || got.MaybeApplied || !Transient(got.Err) || waited > defaultPatience+maxLookEvery {
-			t.Fatalf("%+v after %v", got, waited)
+		done := make(chan Result, 1)
+		r.add(&Op{Size: hugeSize, queued: time.Now(), Done: func(r Result) { done <- r }})
+		time.Sleep(defaultPatience + maxLookEvery)
+		if synctest.Wait(); len(done) == 0 {
+			t.Fatal("it is still queued")
+		}
+		if got := <-done; got.Err == nil || got.MaybeApplied || !Transient(got.Err) {
+			t.Fatalf("%+v", got)
 		}
 	})
 }
 
-func TestTheDeadlineCoversTheWaitAndTheFlightTogether(t *testing.T) {
+func TestACallInTheAirIsToldOnceThatItIsOverdue(t *testing.T) {
 	onRunway(t, func(r *runway) {
 		r.fill(r.normal.slots, Normal)
-		done, began := make(chan Result, 2), time.Now()
-		op := &Op{queued: began, Done: func(r Result) { done <- r }}
-		r.add(op)
-		got := <-done
-		if waited := time.Since(began); !got.MaybeApplied || !Transient(got.Err) || waited < defaultPatience || waited > defaultPatience+maxLookEvery {
-			t.Fatalf("%+v after %v", got, waited)
+		told := make(chan Result, 10)
+		r.add(&Op{queued: time.Now(), Done: func(Result) { t.Error("its flight has not landed") }, Overdue: func(r Result) { told <- r }})
+		time.Sleep(defaultPatience - 1)
+		if synctest.Wait(); len(told) > 0 {
+			t.Fatal("told too soon")
 		}
-		if deliver([]*Op{op}, []any{"late"}, began, nil); len(done) > 0 {
-			t.Fatal("the operation had a second result")
+		time.Sleep(4 * maxLookEvery)
+		if synctest.Wait(); len(told) != 1 {
+			t.Fatalf("told %d times", len(told))
+		}
+		if got := <-told; !got.MaybeApplied || got.Err == nil || !Transient(got.Err) {
+			t.Fatalf("%+v", got)
+		}
+	})
+}
+
+func TestASlowConnectionIsNoOutageUntilSomethingFails(t *testing.T) {
+	onRunway(t, func(r *runway) {
+		r.patience = defaultPatience / 10
+		told := make(chan Result, 1)
+		r.add(&Op{queued: time.Now(), Overdue: func(r Result) { told <- r }})
+		time.Sleep(5 * r.patience)
+		if synctest.Wait(); len(told) > 0 {
+			t.Fatal("told while the first connection may have been in the making")
+		}
+		r.note(os.ErrDeadlineExceeded)
+		time.Sleep(r.lookEvery())
+		if synctest.Wait(); len(told) == 0 {
+			t.Fatal("not told after a timeout")
 		}
 	})
 }

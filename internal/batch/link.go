@@ -37,6 +37,7 @@ type link struct {
 	heardAt    time.Time
 	quietSince time.Time // the later of that, and when it began to expect an answer
 	quietLooks int
+	failed     bool // a round trip has, since the last answer
 	watching   bool
 	timer      *time.Timer
 }
@@ -92,9 +93,8 @@ func (b *Batcher) ping(node redis.UniversalClient, k *link) {
 	ctx, pipe := context.Background(), k.timed(node, 1).Pipeline()
 	cmd := &command{Cmd: redis.NewCmd(ctx, "hlen", b.opts.Probe.key("ping"))}
 	_ = pipe.Process(ctx, cmd) // only queues it
-	if _, err := pipe.Exec(ctx); err == nil || isReply(err) {
-		k.heard()
-	}
+	_, err := pipe.Exec(ctx)
+	k.note(err)
 }
 
 func (k *link) add(op *Op) {
@@ -133,10 +133,13 @@ func (k *link) carry(f *flight) {
 	}
 }
 
-// heard notes an answer of any kind.
-func (k *link) heard() {
+// note takes the end of a round trip. An error reply is an answer too.
+func (k *link) note(err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.failed = err != nil && !isReply(err); k.failed {
+		return
+	}
 	k.heardAt, k.quietLooks = time.Now(), 0
 	if k.quietSince = k.heardAt; k.inAir == 0 {
 		k.quietSince = time.Time{}
@@ -175,13 +178,16 @@ func (k *link) look() {
 	if quiet >= k.lookEvery() {
 		k.quietLooks++
 	}
-	looks := k.quietLooks
+	looks, allowed := k.quietLooks, k.patience
+	if !k.failed { // making a connection takes several round trips, each with its own timeout
+		allowed = max(allowed, defaultPatience)
+	}
 	k.mu.Unlock()
 
 	if looks > 0 {
 		k.onQuiet(looks)
 	}
-	if quiet >= k.patience {
+	if quiet >= allowed {
 		for _, l := range k.lanes() {
 			l.expire(now.Add(-k.patience))
 		}
