@@ -169,7 +169,7 @@ func (r Request) keys() []string {
 		return nil
 	case isAllKeys(r):
 		return r[1:]
-	case Script()(r) && len(r) > 2:
+	case isScript(r) && len(r) > 2:
 		n, _ := strconv.Atoi(r[2]) // the server refuses a bad count
 		return r[3:][:max(0, min(n, len(r)-3))]
 	}

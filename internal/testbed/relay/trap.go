@@ -31,11 +31,12 @@ func Command(names ...string) Match {
 	}
 }
 
+var isScript = Command("EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO")
+
 // Script matches an EVAL or EVALSHA that has each of args as a whole argument:
 // Script() is any script, and Script("renew") one that renews. It passes over
 // the probe for a sharding proxy, which goes when it will.
 func Script(args ...string) Match {
-	isScript := Command("EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO")
 	return func(r Request) bool {
 		isProbe := len(r) > 3 && strings.Contains(r[3], ":probe:{")
 		return isScript(r) && !isProbe && !slices.ContainsFunc(args, func(arg string) bool { return !slices.Contains(r[1:], arg) })
