@@ -37,11 +37,12 @@ func (a *app) inStore(read func(ctx context.Context, store fencedstore.Store, na
 		}
 		switch choice := cmd.Flag("store").Value.String(); {
 		case choice == "sql", choice == "" && s.SQLURL() != "":
+			const inRedis = "--store redis looks in Redis"
 			return a.askDatabase(cmd.Context(), s, database.Existing, func(ctx context.Context, db *database.Database) error {
 				if err := db.Reach(ctx); err != nil {
-					return err
+					return fmt.Errorf("%w; %s", err, inRedis)
 				}
-				return readFrom(ctx, db.Store, db.Address, "--store redis looks in Redis")
+				return readFrom(ctx, db.Store, db.Address, inRedis)
 			})
 		case choice != "redis" && choice != "":
 			return usageError(fmt.Errorf("--store is %q: it must be redis or sql", choice))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fencepost/fencepost/internal/units"
 	"github.com/fencepost/fencepost/internal/version"
@@ -73,7 +74,20 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration; run has more.`,
 	)
 	root.InitDefaultCompletionCmd()
 	classifyErrors(root)
+	hideZeroDefaults(root)
 	return root
+}
+
+// hideZeroDefaults keeps "(default 0s)" out of the help of a duration whose own text says what its absence means.
+func hideZeroDefaults(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if f.DefValue == units.Duration(0).String() {
+			f.DefValue = "0" // which pflag leaves out
+		}
+	})
+	for _, child := range cmd.Commands() {
+		hideZeroDefaults(child)
+	}
 }
 
 // classifyErrors marks the errors of commands that got as far as running, so
