@@ -33,8 +33,11 @@ func Example() {
 		env.TakeOver("thread/42") // while the model thinks
 		return "a stale answer"
 	})
-	fmt.Println(errors.Is(err, fencedstore.ErrFenced))
-	// Output: true
+	fmt.Println(errors.Is(err, redislease.ErrLost))
+	fmt.Println(errors.Is(err, fencedstore.ErrFenced)) // since the holder had not heard
+	// Output:
+	// true
+	// true
 }
 
 // exampleT stands in for a *testing.T, which an example does not get.
