@@ -10,21 +10,11 @@ import (
 const (
 	opWeight = 128 // bytes, about, besides Op.Size
 
-	// The window bounds the bytes in the air. It doubles while flights take no more
-	// than slowFlight beyond the link's own round trip, and halves when one does,
-	// so it settles at about what the link and Redis carry in that time.
-	firstWindow = 1 << 20
-	minWindow   = 256 << 10
-	maxWindow   = 64 << 20
-	slowFlight  = 250 * time.Millisecond
-
 	// When the newest flight may be hung, one more goes beyond the slots. The wait
 	// doubles each time, so a dead server gets few connections.
 	minOverdue    = 50 * time.Millisecond
 	maxOverdue    = time.Second
 	maxOvertaking = 16
-
-	maxSlack = 16
 )
 
 // lane is a queue of operations, and the flights that carry them.
@@ -34,9 +24,10 @@ const (
 // once. With more, a flight leaves when it has its share, or a share of the usual
 // flight's time has passed. Its size is bounded only by the window.
 type lane struct {
-	link  *link
-	slots int
-	bulky bool // a flight may be slow for its size alone
+	link   *link
+	slots  int
+	bulky  bool // a flight may be slow for its size alone
+	gentle bool // its flights are kept short, for the other lanes' sake
 
 	mu       sync.Mutex
 	queue    queue
@@ -45,6 +36,7 @@ type lane struct {
 	window   int
 	usual    time.Duration // how long flights have lately taken
 	bare     time.Duration // how long the last one took that left with none in the air
+	quickest time.Duration // of recent flights that had one script's worth at most
 	slack    int           // by which a bulky flight's timeout is multiplied
 	boarding bool          // a sender is on its way to take a flight
 	timer    *time.Timer
@@ -174,24 +166,6 @@ func (l *lane) land(f *flight) bool {
 	i := slices.Index(l.flights, f)
 	l.flights, l.flying = slices.Delete(l.flights, i, i+1), load{l.flying.ops - len(f.ops), l.flying.bytes - f.bytes}
 	return l.dispatch(now)
-}
-
-func (l *lane) learn(f *flight, took time.Duration) {
-	if f.first {
-		l.bare = min(took, 2*slowFlight)
-	}
-	if took > l.bare+slowFlight {
-		l.window = max(l.window/2, minWindow)
-	} else {
-		l.window = max(l.window, min(2*l.flying.bytes, maxWindow))
-	}
-	l.usual += (min(took, maxOverdue/2) - l.usual) / 4
-	switch {
-	case l.bulky && f.timedOut:
-		l.slack = min(2*f.slack, maxSlack)
-	case took < l.link.patience/2:
-		l.slack = 1
-	}
 }
 
 // expire fails the queued operations that were submitted before a time. Those in

@@ -114,6 +114,22 @@ func TestNothingWaitsBehindLesserOrLargerWork(t *testing.T) {
 	})
 }
 
+func TestBackgroundFlightsAreShortUnlessTheLinkIsLong(t *testing.T) {
+	const large = 40 * time.Millisecond
+	for small, want := range map[time.Duration]int{time.Millisecond: maxCallOps, large * 3 / 4: 500} {
+		onRunway(t, func(r *runway) {
+			r.background.learn(&flight{ops: make([]*Op, 1)}, small)
+			for range 10 {
+				r.background.learn(&flight{ops: make([]*Op, 1000)}, large)
+			}
+			r.fill(r.background.slots, Background)
+			r.submit(1000, Background, 0)
+			r.land <- struct{}{}
+			r.flew(want)
+		})
+	}
+}
+
 func TestHungFlightsAreOvertaken(t *testing.T) {
 	onRunway(t, func(r *runway) {
 		r.fill(r.normal.slots, Normal)
