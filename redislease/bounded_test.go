@@ -134,10 +134,9 @@ func TestL6PassedOverPlaceKeepsItsTurn(t *testing.T) {
 		r.release(lease)
 		lease = r.granted(next).lease
 	}
-	back := via.Record(op("heartbeat"))
+	via.BlackHoleSubscribers(relay.Requests) // one that came and went could have it passed over again
 	via.Release()
-	servertest.Receive(t, "its heartbeat", back.Answered())
-	r.awaitListening("n", 2)
+	r.awaitListening("n", 1) // its heartbeat has said that it has no subscription
 	r.release(lease)
 	r.release(r.granted(waiting[0]).lease)
 	r.granted(waiting[3])
