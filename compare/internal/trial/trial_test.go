@@ -2,6 +2,7 @@ package trial_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -57,8 +58,14 @@ func (f *fake) Open(context.Context, string) (contender.Saver, error) { return f
 func (f *fake) Save(context.Context, []byte) error                    { return nil }
 func (f *fake) Load(context.Context) ([]byte, error)                  { return []byte("other"), nil }
 func (f *fake) Close() error                                          { return nil }
-func (m *fakeMutex) Lock(ctx context.Context, _ string) error         { return m.lock(ctx, m) }
 func (m *fakeMutex) Unlock(context.Context) error                     { return nil }
+
+func (m *fakeMutex) Lock(ctx context.Context, name string) error {
+	if strings.Contains(name, "/first/") { // a worker's own, before the trial
+		return nil
+	}
+	return m.lock(ctx, m)
+}
 
 func grantAll(context.Context, *fakeMutex) error { return nil }
 
@@ -110,12 +117,12 @@ func TestFreshNamesAreUsedOnce(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A released name keeps its record for a minute.
+	// A released name keeps its record for a minute, and each worker takes one before the trial.
 	for _, fresh := range []bool{false, true} {
 		s := start(t)
 		sample := run(t, trial.Grants{Workers: 4, Clients: 1, Names: 4, Fresh: fresh}.Run, s, ours)
 		records, counted := s.Admin.DBSize(t.Context()).Val(), int64(sample.Values[trial.Rate]*window.Length.Seconds())
-		if fresh && records < counted || !fresh && records > 4 {
+		if fresh && records < counted || !fresh && records > 2*4 {
 			t.Errorf("fresh=%v: %d records after at least %d grants", fresh, records, counted)
 		}
 	}
