@@ -17,7 +17,7 @@ const extendAfter = 100 * time.Millisecond
 func (l *Lease) Renew(ctx context.Context) error {
 	began := time.Now()
 	for failures := 1; ; failures++ {
-		done := make(chan error, 1)
+		done := make(chan error, 2) // for the answer, and the news that it is overdue
 		wanted := ctx.Err() == nil // outside mu, which the lease's own context takes
 		l.mu.Lock()
 		if now := time.Now(); l.live(now) && wanted {
@@ -96,6 +96,9 @@ func (l *Lease) sendRenewal(now time.Time, done chan<- error) {
 			done <- err
 		}
 	})
+	if done != nil {
+		op.Overdue = func(r batch.Result) { done <- classify(r.Err) }
+	}
 	l.renewal, l.awaited = op, done != nil
 	l.c.submit(op)
 }

@@ -51,7 +51,7 @@ type Op struct {
 	// Done receives the result, once, on a goroutine of the Batcher's: it must not block.
 	Done func(Result)
 	// Overdue, if set, is for a caller that cannot wait out a flight's timeouts on
-	// top of its wait for that flight. It may get one failure before Done is called.
+	// top of its wait for that flight. It may get one failure, and Done is called all the same.
 	Overdue func(Result)
 
 	queued  time.Time

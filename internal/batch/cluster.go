@@ -77,6 +77,7 @@ func (b *Batcher) route(entry *link, f *flight) {
 		}
 		k.(*link).add(op)
 	}
+	f.served = true
 	entry.note(nil)
 }
 

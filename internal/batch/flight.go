@@ -74,6 +74,7 @@ func (b *Batcher) fly(to leg, ops []*Op) {
 			if _, ok := b.known.Load(c.ops[0].Script); !ok {
 				b.known.Store(c.ops[0].Script, true)
 			}
+			to.flight.served = true
 			deliver(c.ops, commands[i].Val(), sent, unconfirmed)
 		case to.hops < maxHops && b.remedy(err, c.ops) != giveUp:
 			refused = append(refused, refusal{c.ops, err})

@@ -54,6 +54,8 @@ type flight struct {
 	slack int
 	// timedOut is set by the sender if the flight timed out while the link was alive.
 	timedOut bool
+	// served is set by the sender if the flight reached its goal. A refusal can come from a nearer proxy.
+	served bool
 }
 
 func (l *lane) add(op *Op) {

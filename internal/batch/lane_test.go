@@ -118,7 +118,10 @@ func TestBackgroundFlightsAreShortUnlessTheLinkIsLong(t *testing.T) {
 	const large = 40 * time.Millisecond
 	for small, want := range map[time.Duration]int{time.Millisecond: maxCallOps, large * 3 / 4: 500} {
 		onRunway(t, func(r *runway) {
-			r.background.learn(&flight{ops: make([]*Op, 1)}, small)
+			for range 10 {
+				r.background.learn(&flight{ops: make([]*Op, 1), served: true}, small)
+			}
+			r.background.learn(&flight{ops: make([]*Op, 1)}, time.Microsecond) // a proxy's own error
 			for range 10 {
 				r.background.learn(&flight{ops: make([]*Op, 1000)}, large)
 			}

@@ -1,9 +1,6 @@
 package batch
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 const (
 	// The window bounds the bytes in the air. It doubles while flights take no more
@@ -26,8 +23,8 @@ func (l *lane) learn(f *flight, took time.Duration) {
 	if f.first {
 		l.bare = min(took, 2*slowFlight)
 	}
-	if len(f.ops) <= maxCallOps {
-		l.quickest = min(took, cmp.Or(l.quickest+l.quickest/8, took)) // it rises slowly, to follow a link that has become longer
+	if f.served && len(f.ops) <= maxCallOps { // it falls at once, and rises by degrees
+		l.quickest = min(took, l.quickest+(took-l.quickest)/4)
 	}
 	slow, leastWindow := l.bare+slowFlight, minWindow
 	if l.gentle {

@@ -125,7 +125,7 @@ func (o outage) run(tb testing.TB) (c outageCounts) {
 func TestTryAcquireAnswersInAnOutageWhateverIsPending(t *testing.T) {
 	t.Parallel()
 	c := outage{link: link{timeout: 500 * time.Millisecond}, pending: 5000}.run(t)
-	if !errors.Is(c.err, redislease.ErrUnavailable) || c.timeouts > 12 {
+	if !errors.Is(c.err, redislease.ErrUnavailable) || c.timeouts > 6 {
 		t.Errorf("%v after %d timeouts; want ErrUnavailable after a few", c.err, c.timeouts)
 	}
 }
