@@ -18,7 +18,7 @@ func (l *Lease) Renew(ctx context.Context) error {
 	began := time.Now()
 	for failures := 1; ; failures++ {
 		done := make(chan error, 2) // for the answer, and the news that it is overdue
-		wanted := ctx.Err() == nil // outside mu, which the lease's own context takes
+		wanted := ctx.Err() == nil  // outside mu, which the lease's own context takes
 		l.mu.Lock()
 		if now := time.Now(); l.live(now) && wanted {
 			l.sendRenewal(now, done)
