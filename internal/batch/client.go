@@ -79,6 +79,7 @@ func providerFails(rdb redis.UniversalClient, err error) bool {
 // pools is the state of a client's connection pools.
 type pools struct {
 	idle         int
+	spare        int // of those, in the pool that a flight tries first
 	dials, stale uint32
 }
 
@@ -87,9 +88,9 @@ func (p pools) changes() uint32 { return p.dials + p.stale }
 
 func poolsOf(rdb redis.UniversalClient) pools {
 	s := rdb.PoolStats()
-	p := pools{int(s.IdleConns), s.Misses, s.StaleConns}
+	p := pools{int(s.IdleConns), int(s.IdleConns), s.Misses, s.StaleConns}
 	if s := s.PipelineStats; s != nil {
-		p = pools{p.idle + int(s.IdleConns), p.dials + s.Misses, p.stale + s.StaleConns}
+		p = pools{p.idle + int(s.IdleConns), int(s.IdleConns), p.dials + s.Misses, p.stale + s.StaleConns}
 	}
 	return p
 }

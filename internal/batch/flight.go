@@ -24,7 +24,7 @@ type leg struct {
 	noScripts int     // how many of them met NOSCRIPT
 	apart     bool    // each operation has a call of its own
 	asking    bool    // follow an ASK redirect
-	dials     *uint32 // of the pools, before a resend that looks for a connection that can write
+	dials     *uint32 // of the pools, before a resend that has run out of old connections to try
 }
 
 // mayMix reports whether different names may share a script. On Cluster they

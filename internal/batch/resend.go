@@ -62,7 +62,10 @@ func (b *Batcher) resend(from leg, refused []refusal) {
 				b.fail(r.ops, r.err)
 				continue
 			}
-			again.dials = new(poolsOf(from.node).dials)
+			again.dials = nil
+			if p := poolsOf(from.node); p.spare == 0 { // or it gets an old one, whoever else dials meanwhile
+				again.dials = &p.dials
+			}
 		default: // a redirect
 			elsewhere = append(elsewhere, r)
 			continue

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -43,6 +44,57 @@ func TestDemotedMasterThatKeepsItsConnections(t *testing.T) {
 	a.wantData("job", "after")
 	a.release(l)
 	wantAbove(t, granted(), l)
+}
+
+func TestAnotherCallersNewConnectionSaysNothingOfADemotedMaster(t *testing.T) {
+	t.Parallel()
+	old, next := servertest.Real(t), servertest.Real(t)
+	rdb, address := idleBehind(t, old, 6)
+	rdb.AddHook(servertest.AfterPipeline(func(cmd redis.Cmder) {
+		if !strings.HasPrefix(cmd.Name(), "eval") { // a connection's greeting is a pipeline too
+			return
+		}
+		other := rdb.Conn() // kept, so the next one is new too
+		t.Cleanup(func() { _ = other.Close() })
+		_ = other.Ping(t.Context())
+	}))
+	must(t, old.Do("REPLICAOF", "127.0.0.1", stuck(t, next)).Err())
+	address.Redirect(next.Addr())
+	must(t, newService(t, rdb, redislease.Options{}).put("job", 1, "with no Writer to retry it"))
+}
+
+func TestAnAddressThatLeadsToAReplicaFailsAfterOneNewConnection(t *testing.T) {
+	t.Parallel()
+	const idle = 3
+	replica := servertest.Real(t)
+	rdb, _ := idleBehind(t, replica, idle)
+	must(t, replica.Do("REPLICAOF", "127.0.0.1", stuck(t, servertest.Real(t))).Err())
+	wantErr(t, "Put", newService(t, rdb, redislease.Options{}).put("job", 1, "x"), fencedstore.ErrUnavailable)
+	if made := rdb.PoolStats().PipelineStats.Misses - idle; made < 1 || made > 3 { // a slow link may be pinged too
+		t.Errorf("%d new connections, want about one", made)
+	}
+}
+
+// idleBehind returns a client with n idle connections for pipelines, which
+// reach s through a relay with latency.
+func idleBehind(t *testing.T, s *servers.Server, n int) (*redis.Client, *relay.Relay) {
+	via := servertest.Relay(t, s)
+	via.Delay(relay.Both, time.Millisecond)
+	rdb := servertest.Client(t, s, servertest.Via(via))
+	var wg sync.WaitGroup
+	for range n {
+		wg.Go(func() {
+			pipe := rdb.Pipeline()
+			pipe.BLPop(t.Context(), time.Minute, "gate")
+			_, _ = pipe.Exec(t.Context())
+		})
+	}
+	servertest.Eventually(t, "all are in use", func() bool { return int(rdb.PoolStats().PipelineStats.TotalConns) == n })
+	for range n {
+		must(t, s.Do("RPUSH", "gate", "open").Err())
+	}
+	wg.Wait()
+	return rdb, via
 }
 
 func TestDemotedMastersOldVersionIsNoConflict(t *testing.T) {
