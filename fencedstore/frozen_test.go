@@ -3,19 +3,17 @@
 package fencedstore_test
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -32,18 +30,9 @@ func TestFrozenHolderCannotOverwriteItsSuccessor(t *testing.T) {
 	test := t.Name()
 	t.Parallel()
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {
-		holder := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+test+"$")
-		holder.Env = append(os.Environ(), holderVariable+"="+server.Addr())
-		said := make(lines, 100)
-		holder.Stdout, holder.Stderr = said, said
-		stdin, err := holder.StdinPipe()
-		must(t, err)
-		must(t, holder.Start())
-		t.Cleanup(func() { _ = holder.Wait() }) // after a failure, the context's end kills it
-		if line := servertest.Receive(t, "the holder to save", said); line != "saved\n" {
-			t.Fatalf("the holder said %q", line)
-		}
-		must(t, holder.Process.Signal(syscall.SIGSTOP))
+		holder := servertest.Child(t, child.Self(holderVariable+"="+server.Addr(), "-test.run=^"+test+"$"))
+		servertest.Hear(t, &holder.Stdout, "saved\n")
+		must(t, holder.Freeze())
 
 		rdb := servertest.Client(t, server)
 		store := newStore(t, rdb, fencedstore.Options{})
@@ -54,15 +43,9 @@ func TestFrozenHolderCannotOverwriteItsSuccessor(t *testing.T) {
 		save(t, open(t, store, successor), "successor", 2)
 
 		// Its input is waiting when it wakes, so it may run before any of its timers.
-		must(t, stdin.Close())
-		must(t, holder.Process.Signal(syscall.SIGCONT))
-		if err := holder.Wait(); err != nil {
-			close(said)
-			for line := range said {
-				t.Log(line)
-			}
-			t.Fatalf("the holder failed: %v", err)
-		}
+		must(t, holder.Stdin.Close())
+		must(t, holder.Thaw())
+		must(t, holder.Wait(t.Context()))
 		wantStored(t, store, 2, "successor")
 	})
 }
@@ -89,7 +72,7 @@ func beTheHolder(t *testing.T, addr string) {
 	save(t, w, "holder", 1)
 	fmt.Println("saved")
 
-	bufio.NewScanner(os.Stdin).Scan() // it is frozen here
+	child.AwaitParent() // it is frozen here
 
 	_, err = w.Save(t.Context(), []byte("stale"))
 	wantError(t, err, redislease.ErrLost)

@@ -3,12 +3,10 @@
 package metrics_test
 
 import (
-	"os"
-	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/metrics"
@@ -21,10 +19,10 @@ func TestObserverReportsAFrozenHolderBeforeItsLeaseExpires(t *testing.T) {
 		rdb := servertest.Client(t, s)
 		var log logBuffer
 		o := observe(t, rdb, metrics.ObserverOptions{Logger: log.logger(), MinInterval: 50 * time.Millisecond})
-		holder := startHolder(t, s.Addr())
+		holder := servertest.Child(t, child.Self(holderVariable+"="+s.Addr()))
 		expect(t, await(t, o, seenHeld), series{seenOverdue: 0})
 
-		if err := holder.Signal(syscall.SIGSTOP); err != nil {
+		if err := holder.Freeze(); err != nil {
 			t.Fatal(err)
 		}
 		got := await(t, o, seenOverdue)
@@ -40,22 +38,4 @@ func TestObserverReportsAFrozenHolderBeforeItsLeaseExpires(t *testing.T) {
 
 		expect(t, await(t, o, seenCooling), series{seenOverdue: 0, seenHeld: 0, seenLeastLeft: absent})
 	})
-}
-
-func startHolder(t *testing.T, addr string) *os.Process {
-	t.Helper()
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.CommandContext(t.Context(), self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), holderVariable+"="+addr), os.Stderr
-	if _, err := cmd.StdinPipe(); err != nil {
-		t.Fatal(err)
-	}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test's context kills it
-	return cmd.Process
 }

@@ -2,13 +2,12 @@ package metrics_test
 
 import (
 	"context"
-	"io"
 	"log"
-	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -28,5 +27,5 @@ func holdUntilStdinEnds(addr string) {
 			log.Fatal(err)
 		}
 	}()
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	child.AwaitParent()
 }

@@ -1,18 +1,17 @@
 package redislease_test
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"log"
 	"os"
-	"os/exec"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/testbed/child"
+	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -28,28 +27,20 @@ func holdForEver(addr string) {
 		log.Fatal(err)
 	}
 	fmt.Println("held")
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	child.AwaitParent()
 	os.Exit(0)
 }
 
 func TestL5KilledHolderIsTakenOverAfterItsDelay(t *testing.T) {
 	r := onReal(t)
-	holder := exec.Command(os.Args[0])
-	holder.Env = append(os.Environ(), holderVariable+"="+r.rdb.Options().Addr)
-	_, err := holder.StdinPipe()
-	r.must(err)
-	out, err := holder.StdoutPipe()
-	r.must(err)
-	r.must(holder.Start())
-	_, err = bufio.NewReader(out).ReadString('\n')
-	r.must(err)
+	holder := servertest.Child(t, child.Self(holderVariable+"="+r.rdb.Options().Addr))
+	servertest.Hear(t, &holder.Stdout, "held")
 
 	var events journal
 	c := r.client(options{OnEvent: events.add})
 	waiting := acquireAsync(t.Context(), c, "n")
 	r.awaitWaiters(c, "n", 1)
-	r.must(holder.Process.Kill())
-	_ = holder.Wait()
+	holder.Kill()
 
 	asked := time.Now()
 	last := r.status(c, "n")

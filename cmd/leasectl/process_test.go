@@ -3,20 +3,16 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -24,43 +20,11 @@ import (
 
 // A process is a "leasectl run job", or a fleet's worker, that a test has started.
 type process struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	stdin  io.WriteCloser
-	stdout *os.File
-	lines  *bufio.Reader
-	stderr transcript
+	*child.Process
+	t     *testing.T
+	lines *child.Transcript
 	// witness is a pipe that every process of the command holds open, as descriptor 3.
 	witness *os.File
-	exited  chan struct{}
-}
-
-// A transcript can be read while it is being written.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (s *transcript) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(p)
-}
-
-func (s *transcript) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()
-}
-
-func pipe(t *testing.T) (r, w *os.File) {
-	t.Helper()
-	r, w, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
-	return r, w
 }
 
 // startRun runs a shell script under the lease "job". A setting is a flag or a variable.
@@ -71,7 +35,7 @@ func startRun(t *testing.T, addr, script string, settings ...string) *process {
 
 func startCommand(t *testing.T, command []string, addr, script string, settings []string) *process {
 	t.Helper()
-	p := &process{t: t, exited: make(chan struct{})}
+	p := &process{t: t}
 	// A named pipe, because leasectl would hold an inherited one open itself.
 	fifo := t.TempDir() + "/witness"
 	err := unix.Mkfifo(fifo, 0o600)
@@ -82,55 +46,47 @@ func startCommand(t *testing.T, command []string, addr, script string, settings 
 		t.Fatal(err)
 	}
 
-	p.cmd = exec.Command("leasectl", append(command, "--redis", addr)...)
-	p.cmd.Env = append(os.Environ(), "WITNESS="+fifo)
+	cmd := exec.Command("leasectl", append(command, "--redis", addr)...)
+	cmd.Env = append(os.Environ(), "WITNESS="+fifo)
 	for _, setting := range settings {
 		if strings.HasPrefix(setting, "--") {
-			p.cmd.Args = append(p.cmd.Args, setting)
+			cmd.Args = append(cmd.Args, setting)
 		} else {
-			p.cmd.Env = append(p.cmd.Env, setting)
+			cmd.Env = append(cmd.Env, setting)
 		}
 	}
-	p.cmd.Args = append(p.cmd.Args, "--", "sh", "-c", `exec 3>"$WITNESS" 4<&0; `+script)
-	stdin, feed := pipe(t)
-	stdout, sink := pipe(t)
-	p.stdin, p.stdout, p.lines = feed, stdout, bufio.NewReader(stdout)
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, sink, &p.stderr
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the developer's terminal
-	if err := errors.Join(p.cmd.Start(), sink.Close()); err != nil {
+	cmd.Args = append(cmd.Args, "--", "sh", "-c", `exec 3>"$WITNESS" 4<&0; `+script)
+	// A pipe of our own, so that leasectl's exit is seen although its command holds that open.
+	stdout, sink, err := os.Pipe()
+	if err != nil {
 		t.Fatal(err)
 	}
-	go func() {
-		defer close(p.exited)
-		_ = p.cmd.Wait()
-	}()
-	t.Cleanup(func() {
-		_, _, _ = p.cmd.Process.Kill(), feed.Close(), p.witness.Close()
-		<-p.exited
-	})
+	defer sink.Close()
+	t.Cleanup(func() { _, _ = stdout.Close(), p.witness.Close() })
+	cmd.Stdout, cmd.SysProcAttr = sink, &syscall.SysProcAttr{Setsid: true} // away from the developer's terminal
+	p.Process, p.lines = servertest.Child(t, cmd), child.Follow(stdout)
 	return p
 }
 
 func (p *process) expect(want string) {
 	p.t.Helper()
-	_ = p.stdout.SetReadDeadline(time.Now().Add(servertest.Patience))
-	if got, err := p.lines.ReadString('\n'); got != want+"\n" {
-		p.t.Fatalf("the command printed %q (%v); want %q", got, err, want)
+	if got := servertest.Hear(p.t, p.lines, "\n"); got != want {
+		p.t.Fatalf("the command printed %q; want %q", got, want)
 	}
 }
 
 func (p *process) signal(sig syscall.Signal) {
 	p.t.Helper()
-	if err := p.cmd.Process.Signal(sig); err != nil {
+	if err := p.Signal(sig); err != nil {
 		p.t.Fatal(err)
 	}
 }
 
 func (p *process) wantExit(status int, message string) {
 	p.t.Helper()
-	servertest.Receive(p.t, "leasectl's exit", p.exited)
-	if got := p.cmd.ProcessState.ExitCode(); got != status || !strings.Contains(p.stderr.String(), message) {
-		p.t.Errorf("exit status %d and %q; want %d and %q", got, &p.stderr, status, message)
+	servertest.Receive(p.t, "leasectl's exit", p.Exited())
+	if got := p.ExitCode(); got != status || !strings.Contains(p.Stderr.String(), message) {
+		p.t.Errorf("exit status %d and %q; want %d and %q", got, &p.Stderr, status, message)
 	}
 }
 

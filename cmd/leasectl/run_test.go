@@ -124,7 +124,7 @@ func TestRunTakesTheGroupWithItWhenKilled(t *testing.T) {
 	s := servertest.Real(t)
 	p := startRun(t, s.Addr(), stubborn, "--ttl=1h")
 	p.expect("ready")
-	if err := syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL); err != nil { // its whole group, as a job runner would
+	if err := syscall.Kill(-p.Pid(), syscall.SIGKILL); err != nil { // its whole group, as a job runner would
 		t.Fatal(err)
 	}
 	servertest.Eventually(t, "the end of the group", p.groupGone)
@@ -137,7 +137,7 @@ func TestRunKillsTheGroupWhenTheGuardDies(t *testing.T) {
 	t.Parallel()
 	p := startRun(t, servertest.Real(t).Addr(), stubborn, "--ttl=1h")
 	p.expect("ready")
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.cmd.Process.Pid))
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Pid()))
 	if len(lists) == 0 {
 		t.Skip("this kernel does not list a process's children")
 	}
@@ -165,7 +165,7 @@ func TestRunKeepsTheLeaseWhileAnyOfTheGroupRuns(t *testing.T) {
 	if state := inspect(t, leases).State; state != redislease.Held {
 		t.Errorf("the name is %v", state)
 	}
-	_ = p.stdin.Close()
+	_ = p.Stdin.Close()
 	succeed(t, leases, p)
 	p.expect("finished")
 	p.wantExit(3, "")

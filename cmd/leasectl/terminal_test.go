@@ -7,13 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/creack/pty"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 )
@@ -24,8 +23,7 @@ const ctrlC, ctrlZ = "\x03", "\x1a"
 type console struct {
 	t        *testing.T
 	keyboard *os.File
-	mu       sync.Mutex
-	unread   string
+	screen   *child.Transcript
 }
 
 // unavailable skips a test that this machine cannot run, except in CI.
@@ -48,20 +46,8 @@ func openConsole(t *testing.T, s *servers.Server, command ...string) *console {
 	if err != nil {
 		unavailable(t, fmt.Errorf("no terminal to be had: %w", err))
 	}
-	c := &console{t: t, keyboard: terminal}
 	t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), terminal.Close(), cmd.Wait() })
-	go func() {
-		for buffer := make([]byte, 4096); ; {
-			n, err := terminal.Read(buffer)
-			if err != nil {
-				return
-			}
-			c.mu.Lock()
-			c.unread += string(buffer[:n])
-			c.mu.Unlock()
-		}
-	}()
-	return c
+	return &console{t: t, keyboard: terminal, screen: child.Follow(terminal)}
 }
 
 func openShell(t *testing.T, s *servers.Server) *console {
@@ -75,21 +61,7 @@ func openShell(t *testing.T, s *servers.Server) *console {
 func (c *console) enter(keys, want string) {
 	c.t.Helper()
 	fmt.Fprint(c.keyboard, keys)
-	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		c.mu.Lock()
-		screen := c.unread
-		_, rest, found := strings.Cut(screen, want)
-		if found {
-			c.unread = rest
-		}
-		c.mu.Unlock()
-		if found {
-			return
-		}
-		if time.Since(start) > servertest.Patience {
-			c.t.Fatalf("after %q the terminal shows %q; want %q", keys, screen, want)
-		}
-	}
+	servertest.Hear(c.t, c.screen, want)
 }
 
 // echoer prints words that are not in its own text, which the terminal echoes.

@@ -75,7 +75,7 @@ func TestWorkGivesEachNameItsOwnCommandsOutcome(t *testing.T) {
 		}
 	}
 
-	address := regexp.MustCompile(`serving metrics.* address=(\S+)`).FindStringSubmatch(p.stderr.String())
+	address := regexp.MustCompile(`serving metrics.* address=(\S+)`).FindStringSubmatch(p.Stderr.String())
 	servertest.Eventually(t, "the metrics count the runs", func() bool {
 		response, err := http.Get("http://" + address[1] + "/metrics")
 		if err != nil {
@@ -111,7 +111,7 @@ func TestWorkKillsACommandThatOutlastsItsGrace(t *testing.T) {
 	p := c.start(deaf, "FENCEPOST_FLEET_GRACE=500ms")
 	p.expect("ready")
 	p.signal(syscall.SIGTERM)
-	servertest.Receive(t, "the worker's exit", p.exited)
+	servertest.Receive(t, "the worker's exit", p.Exited())
 	servertest.Eventually(t, "the command is gone", p.groupGone)
 }
 

@@ -3,19 +3,18 @@
 package sqlstore_test
 
 import (
-	"bufio"
 	"context"
 	"database/sql"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/testbed/child"
+	"github.com/fencepost/fencepost/internal/testbed/servertest"
 )
 
 var idleLimit = flag.Duration("idle-limit", 2*time.Second, "how long a frozen holder's transaction lasts, in whole seconds")
@@ -48,7 +47,7 @@ func guardThenWait(f *fixture, args []string) error {
 		}
 	}
 	fmt.Println("guarded")
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	child.AwaitParent()
 	if unread != nil {
 		_ = unread.Close()
 	}
@@ -83,17 +82,9 @@ func TestHolderFrozenInsideALargeResultIsEndedToo(t *testing.T) {
 func freezeHolder(t *testing.T, f *fixture, query string) {
 	f.withAccount(t).put(t, "n", 1, "last checkpoint")
 	start := time.Now()
-	holder := f.child(t, "holder", idleLimit.String(), query)
-	in, err := holder.StdinPipe()
-	ok(t, err)
-	pipe, err := holder.StdoutPipe()
-	ok(t, err)
-	ok(t, holder.Start())
-	t.Cleanup(func() { _ = holder.Wait() })
-	out := bufio.NewScanner(pipe)
-	out.Scan()
-	equal(t, "the holder says", out.Text(), "guarded")
-	ok(t, holder.Process.Signal(syscall.SIGSTOP))
+	holder := servertest.Child(t, f.command("holder", idleLimit.String(), query))
+	servertest.Hear(t, &holder.Stdout, "guarded\n")
+	ok(t, holder.Freeze())
 	frozen := time.Now()
 
 	// The margin is for an overloaded machine. Without the limit, Open never returns.
@@ -107,10 +98,9 @@ func freezeHolder(t *testing.T, f *fixture, query string) {
 	_, err = w.Save(t.Context(), []byte("successor"))
 	ok(t, err)
 
-	ok(t, holder.Process.Signal(syscall.SIGCONT))
-	ok(t, in.Close())
-	out.Scan()
-	equal(t, "the woken holder says", out.Text(), "committed: false")
+	ok(t, holder.Thaw())
+	ok(t, holder.Stdin.Close())
+	equal(t, "the woken holder says", servertest.Hear(t, &holder.Stdout, "\n"), "committed: false")
 	equal(t, "balance", f.number(t, f.db, readBalance), 0)
 	f.want(t, "n", 2, "successor")
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/relay"
 	"github.com/fencepost/fencepost/internal/testbed/sqlservers"
 )
@@ -167,13 +168,10 @@ func (f *fixture) relayed(t *testing.T) (*fixture, *relay.Relay) {
 	return &far, r
 }
 
-// child prepares to run this binary in a role, on the fixture's tables.
-func (f *fixture) child(t *testing.T, role string, args ...string) *exec.Cmd {
-	t.Helper()
-	self, err := os.Executable()
-	ok(t, err)
-	cmd := exec.CommandContext(t.Context(), self, append([]string{f.engine.driver, f.dsn, f.opts.Prefix}, args...)...)
-	cmd.Env = append(os.Environ(), "SQLSTORE_CHILD="+role, "GORACE=atexit_sleep_ms=0")
+// command prepares to run this binary in a role, on the fixture's tables.
+func (f *fixture) command(role string, args ...string) *exec.Cmd {
+	cmd := child.Self("SQLSTORE_CHILD="+role, append([]string{f.engine.driver, f.dsn, f.opts.Prefix}, args...)...)
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 

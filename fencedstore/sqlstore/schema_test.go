@@ -47,7 +47,7 @@ func TestMigrateFromManyAtOnce(t *testing.T) {
 	on(t, engines, func(t *testing.T, e *engine) {
 		f := e.bare(t, newPrefix())
 		ok(t, errors.Join(together(4, func(int) error {
-			if out, err := f.child(t, "migrator").CombinedOutput(); err != nil {
+			if out, err := f.command("migrator").CombinedOutput(); err != nil {
 				return fmt.Errorf("%w: %s", err, out)
 			}
 			return nil

@@ -31,7 +31,7 @@ func BenchmarkTakeover(b *testing.B) {
 				}
 				survivor := w.start(setup{Options: fleet.Options{PollEvery: time.Second}})
 				time.Sleep(shortTTL * time.Duration(round%7) / 7) // so that it dies at every phase of its renewals
-				w.must(victim.Kill())
+				victim.Kill()
 				victim.await("")
 
 				free := map[string]time.Time{}

@@ -1,16 +1,14 @@
 package fleet_test
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -24,7 +22,7 @@ const childVariable = "FENCEPOST_TEST_FLEET_WORKER"
 // runs until its context ends and then claims to be done.
 func childMain(addr string) {
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		child.AwaitParent()
 		os.Exit(0)
 	}()
 	rdb := redis.NewClient(&redis.Options{Addr: addr})
@@ -49,49 +47,23 @@ func childMain(addr string) {
 	}))
 }
 
-type child struct {
-	*os.Process
-	t      testing.TB
-	events chan string // closed when it exits
+type workerProcess struct {
+	*child.Process
+	t testing.TB
 }
 
-func (w *world) startChild(server *servers.Server) child {
+func (w *world) startChild(server *servers.Server) workerProcess {
 	w.Helper()
-	self, err := os.Executable()
-	w.must(err)
-	cmd := exec.CommandContext(w.Context(), self, w.prefix)
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+server.Addr()), os.Stderr
-	_, err = cmd.StdinPipe() // closes if the test dies
-	w.must(err)
-	out, err := cmd.StdoutPipe()
-	w.must(err)
-	w.must(cmd.Start())
-
-	c := child{cmd.Process, w.TB, make(chan string, 100)}
-	go func() {
-		for lines := bufio.NewScanner(out); lines.Scan(); {
-			c.events <- lines.Text()
-		}
-		_ = cmd.Wait()
-		close(c.events)
-	}()
-	w.Cleanup(func() {
-		for range c.events { //nolint:revive // drained only to wait for the exit
-		}
-	})
-	return c
+	return workerProcess{servertest.Child(w.TB, child.Self(childVariable+"="+server.Addr(), w.prefix)), w.TB}
 }
 
 // await waits for an event, or for the exit if want is empty.
-func (c child) await(want string) {
+func (c workerProcess) await(want string) {
 	c.t.Helper()
-	for {
-		switch servertest.Receive(c.t, "the child's "+want, c.events) {
-		case want:
-			return
-		case "":
-			c.t.Fatalf("the child exited before %q", want)
-		}
+	if want == "" {
+		servertest.Receive(c.t, "the child's exit", c.Exited())
+	} else {
+		servertest.Hear(c.t, &c.Stdout, want+"\n")
 	}
 }
 
@@ -103,8 +75,7 @@ func TestKilledWorkerIsTakenOver(t *testing.T) {
 	victim := w.startChild(server)
 	victim.await("started")
 	token := w.entry("a").Token
-	w.must(victim.Kill())
-	victim.await("")
+	victim.Kill()
 
 	k := w.start(setup{})
 	if e := k.expect(fleet.Started); !e.Takeover || e.Attempt != 2 || e.Token <= token {

@@ -3,7 +3,6 @@
 package fleet_test
 
 import (
-	"syscall"
 	"testing"
 
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
@@ -17,12 +16,12 @@ func TestFrozenWorkerWakesAndCannotFinish(t *testing.T) {
 	w.add("a")
 	victim := w.startChild(server)
 	victim.await("started")
-	w.must(victim.Signal(syscall.SIGSTOP))
+	w.must(victim.Freeze())
 
 	k := w.start(setup{})
 	c := k.call()
 	w.wantEntry("a", fleet.Running, 1)
-	w.must(victim.Signal(syscall.SIGCONT))
+	w.must(victim.Thaw())
 	victim.await("superseded") // although its handler returned nil
 
 	if entry := w.wantEntry("a", fleet.Running, 0); entry.Token != c.lease.Token() || c.ctx.Err() != nil {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -51,13 +52,13 @@ func run(ctx context.Context) error {
 
 	// Each ECHO ends one count, and starts the next.
 	socket, counts := filepath.Join(dir, "socket"), filepath.Join(dir, "count")
-	server := exec.Command("valgrind", "-q", "--tool=callgrind", "--callgrind-out-file="+counts, "--dump-before=echoCommand",
+	server, err := child.Start(exec.Command("valgrind", "-q", "--tool=callgrind", "--callgrind-out-file="+counts, "--dump-before=echoCommand",
 		"--toggle-collect=serverCron", "--collect-atstart=yes", // leaves out what depends on how long the run takes
-		binary, "--port", "0", "--unixsocket", socket, "--save", "", "--hz", "1")
-	if err := server.Start(); err != nil {
+		binary, "--port", "0", "--unixsocket", socket, "--save", "", "--hz", "1"))
+	if err != nil {
 		return err
 	}
-	defer func() { _ = server.Process.Kill(); _ = server.Wait() }()
+	defer server.Kill()
 	for range 600 {
 		if _, err := os.Stat(socket); err == nil || !pause.For(ctx, 100*time.Millisecond) {
 			break

@@ -95,7 +95,7 @@ func TestL8FleetFinishesAKilledWorkersName(t *testing.T) {
 		call[fencedstore.Checkpoint](a, "Open", dead)
 		call[int64](a, "Save", worker.Save{Grant: dead, Data: []byte("half done")})
 		call[none](b, "Work", none{})
-		a.kill()
+		a.Kill()
 
 		g := b.nextRun()
 		must(t, follows(worker.Config{}, dead.Token, g.Token))

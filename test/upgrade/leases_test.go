@@ -210,7 +210,7 @@ func TestL8KilledHolderIsWaitedOut(t *testing.T) {
 			a.mayWarn, b.mayWarn = true, true
 			asked := time.Now()
 			dead := a.acquire(hot)
-			a.kill()
+			a.Kill()
 			next := b.acquire(hot)
 			if waited := time.Since(asked); waited < c.TTL+c.TTL/3 {
 				t.Errorf("granted after %v, within the dead holder's TTL and takeover delay", waited)

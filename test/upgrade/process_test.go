@@ -1,17 +1,17 @@
 package upgrade_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/rpc"
 	"os"
 	"os/exec"
-	"sync"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/test/upgrade/worker"
@@ -22,11 +22,11 @@ type none = worker.None
 // A process is a worker on one version. Its test fails if it logs a warning,
 // unless mayWarn is set.
 type process struct {
+	*child.Process
 	t       *testing.T
 	owner   string // "old" or "new"
 	addr    string // of its Redis
 	calls   *rpc.Client
-	kill    func()
 	mayWarn bool
 }
 
@@ -64,27 +64,18 @@ func start(t *testing.T, program, owner string, c worker.Config) *process {
 	c.Owner = owner
 	config, err := json.Marshal(c)
 	must(t, err)
-	var warnings bytes.Buffer
 	cmd := exec.Command(program)
-	cmd.Env, cmd.Stderr = append(os.Environ(), worker.ConfigVariable+"="+string(config)), &warnings
-	in, err := cmd.StdinPipe()
+	cmd.Env = append(os.Environ(), worker.ConfigVariable+"="+string(config))
+	started, err := child.Start(cmd)
 	must(t, err)
-	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
-
-	p := &process{t: t, owner: owner, addr: c.Addr, calls: rpc.NewClient(struct {
+	p := &process{Process: started, t: t, owner: owner, addr: c.Addr, calls: rpc.NewClient(struct {
 		io.Reader
 		io.WriteCloser
-	}{out, in})}
-	p.kill = sync.OnceFunc(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
+	}{&started.Stdout, started.Stdin})}
 	t.Cleanup(func() {
-		p.kill()
-		if warnings.Len() > 0 && (!p.mayWarn || t.Failed() || bytes.Contains(warnings.Bytes(), []byte("DATA RACE"))) {
-			t.Errorf("the %s version logged:\n%s", owner, &warnings)
+		p.Kill()
+		if warnings := p.Stderr.String(); warnings != "" && (!p.mayWarn || t.Failed() || strings.Contains(warnings, "DATA RACE")) {
+			t.Errorf("the %s version logged:\n%s", owner, warnings)
 		}
 	})
 	return p

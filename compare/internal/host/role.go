@@ -1,13 +1,12 @@
 package host
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"strings"
+
+	"github.com/fencepost/fencepost/internal/testbed/child"
 )
 
 // A Role is a job for a second copy of this program. It is the name of the
@@ -16,32 +15,17 @@ type Role string
 
 // Start starts a copy in this role, and returns what it says once it is ready.
 func (r Role) Start(ctx context.Context, first, second string) (answer string, kill func(), err error) {
-	program, err := os.Executable()
-	if err != nil {
-		return "", nil, err
-	}
-	cmd := exec.CommandContext(ctx, program)
-	cmd.Env = append(os.Environ(), string(r)+"="+first+" "+second)
+	cmd := child.Self(string(r) + "=" + first + " " + second)
 	cmd.Stderr = os.Stderr
-	if _, err := cmd.StdinPipe(); err != nil {
-		return "", nil, err
-	}
-	out, err := cmd.StdoutPipe()
+	p, err := child.Start(cmd)
 	if err != nil {
 		return "", nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	if answer, err = p.Stdout.Line(ctx); err != nil {
+		p.Kill()
 		return "", nil, err
 	}
-	kill = func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	}
-	if answer, err = bufio.NewReader(out).ReadString('\n'); err != nil {
-		kill()
-		return "", nil, err
-	}
-	return strings.TrimSpace(answer), kill, nil
+	return answer, p.Kill, nil
 }
 
 // Serve returns at once unless this process was started in this role. Then it
@@ -57,6 +41,6 @@ func (r Role) Serve(begin func(first, second string) (answer string, err error))
 		os.Exit(1)
 	}
 	fmt.Println(answer)
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	child.AwaitParent()
 	os.Exit(0)
 }

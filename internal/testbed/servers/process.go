@@ -1,38 +1,37 @@
 package servers
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/fencepost/fencepost/internal/testbed/child"
 )
 
-// The log tells when a server is ready, because an answer on its port could
-// come from some other program that won the race for it.
-var (
-	readyLine   = regexp.MustCompile(`Ready to accept connections|Sentinel ID is`)
-	versionLine = regexp.MustCompile(`(Redis|Valkey) version=([^,]+),`)
-)
+// readyLine in the log tells when a server is ready, because an answer on its port
+// could come from some other program that won the race for it.
+func readyLine(c Config) string {
+	if c.sentinel != "" {
+		return "Sentinel ID is"
+	}
+	return "Ready to accept connections"
+}
+
+var versionLine = regexp.MustCompile(`(Redis|Valkey) version=([^,]+),`)
 
 // process runs a redis-server, again and again, in one directory.
 type process struct {
-	binary, dir string
-	args, env   []string
-	current     atomic.Pointer[run]
-	name        atomic.Pointer[string]
-}
-
-// run is one life of a process.
-type run struct {
-	*os.Process
-	exited chan struct{}
+	binary, dir, ready string
+	args, env          []string
+	latest             atomic.Pointer[child.Process]
 }
 
 func newProcess(binary string, port int, c Config) (*process, error) {
@@ -44,7 +43,7 @@ func newProcess(binary string, port int, c Config) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{binary: binary, dir: dir, env: c.Env}
+	p := &process{binary: binary, dir: dir, ready: readyLine(c), env: c.Env}
 	if err := p.configure(port, c); err != nil {
 		p.remove()
 		return nil, err
@@ -89,64 +88,28 @@ func quote(text string) string {
 }
 
 func (p *process) start() error {
-	log, err := os.Create(filepath.Join(p.dir, "redis.log"))
+	cmd := exec.Command(p.binary, p.args...)
+	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), p.env...)
+	cmd.WaitDelay = time.Second // a fork that writes a snapshot can outlive it
+	run, err := child.Start(cmd)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = log.Close() }()
-	cmd := exec.Command(p.binary, p.args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
-	cmd.Env = append(os.Environ(), p.env...)
-	cmd.SysProcAttr = childAttributes()
-
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// Linux signals the child when the thread that started it ends, so keep
-		// that thread for as long as the child lives.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(exited)
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait() // it ends by being killed
-		}
-	}()
-	if err := <-started; err != nil {
-		return err
+	p.latest.Store(run)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if _, err = run.Stdout.Until(ctx, p.ready); err == nil {
+		return nil
 	}
-	p.current.Store(&run{cmd.Process, exited})
-	if err := p.awaitReady(exited); err != nil {
-		p.kill()
-		return err
+	if run.Kill(); run.LineWith("Address already in use") != "" {
+		return errPortTaken
 	}
-	return nil
-}
-
-func (p *process) awaitReady(exited <-chan struct{}) error {
-	timeout := time.After(patience)
-	for !readyLine.MatchString(p.log()) {
-		select {
-		case <-time.After(2 * time.Millisecond):
-		case <-timeout:
-			return fmt.Errorf("%s is not ready after %v:\n%s", p.binary, patience, p.log())
-		case <-exited:
-			if strings.Contains(p.log(), "Address already in use") {
-				return errPortTaken
-			}
-			return fmt.Errorf("%s exited:\n%s", p.binary, p.log())
-		}
-	}
-	if m := versionLine.FindStringSubmatch(p.log()); m != nil {
-		p.name.Store(new(strings.ToLower(m[1]) + " " + m[2]))
-	}
-	return nil
+	return fmt.Errorf("%s did not get ready: %w\n%s", p.binary, err, run.Output())
 }
 
 func (p *process) kill() {
-	if r := p.current.Swap(nil); r != nil {
-		_ = r.Kill() // it may have exited by itself
-		<-r.exited
+	if run := p.latest.Load(); run != nil {
+		run.Kill()
 	}
 }
 
@@ -159,36 +122,34 @@ func (p *process) wipe() error {
 }
 
 func (p *process) freeze(frozen bool) error {
-	r := p.current.Load()
-	if r == nil {
+	switch {
+	case p.pid() == 0:
 		return errNotRunning
+	case frozen:
+		return p.latest.Load().Freeze()
 	}
-	return suspend(r.Process, frozen)
+	return p.latest.Load().Thaw()
 }
 
 func (p *process) pid() int {
-	r := p.current.Load()
-	if r == nil {
-		return 0
+	if run := p.latest.Load(); run != nil && !run.HasExited() {
+		return run.Pid()
 	}
-	select {
-	case <-r.exited:
-		return 0
-	default:
-		return r.Pid
-	}
+	return 0
 }
 
 func (p *process) version() string {
-	if name := p.name.Load(); name != nil {
-		return *name
+	if m := versionLine.FindStringSubmatch(p.log()); m != nil {
+		return strings.ToLower(m[1]) + " " + m[2]
 	}
 	return "redis"
 }
 
 func (p *process) log() string {
-	text, _ := os.ReadFile(filepath.Join(p.dir, "redis.log")) // gone after Stop
-	return string(text)
+	if run := p.latest.Load(); run != nil {
+		return run.Output()
+	}
+	return ""
 }
 
 func (p *process) remove() { _ = os.RemoveAll(p.dir) }

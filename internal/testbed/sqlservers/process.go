@@ -1,19 +1,19 @@
 package sqlservers
 
 import (
-	"errors"
-	"io"
 	"os/exec"
 	"strconv"
 	"syscall"
+
+	"github.com/fencepost/fencepost/internal/testbed/child"
 )
 
-// watchdog waits on its input, which only this process holds open. A line
-// dismisses it; the end of the input means that this process has died.
+// watchdog waits on its input, which only this process holds open. The end
+// of the input means that this process has died.
 // Unlike a parent-death signal, this works beyond Linux and removes the data.
 const watchdog = `
-trap '' INT TERM HUP QUIT
-read -r dismissed && exit
+trap '' INT TERM HUP QUIT PIPE
+read -r nothing
 kill "-$1" "$2"
 for i in 1 2 3 4 5; do kill -0 "$2" && sleep 1; done
 rm -rf "$3"
@@ -21,36 +21,36 @@ rm -rf "$3"
 
 // A process is a server and the watchdog that ends it if we cannot.
 type process struct {
-	cmd    *exec.Cmd
-	crash  syscall.Signal
-	exited chan struct{}
+	*child.Process
+	crash     syscall.Signal
+	dismissed chan struct{}
 }
 
 func startProcess(cmd *exec.Cmd, crash syscall.Signal, dir string) (*process, error) {
-	if err := cmd.Start(); err != nil {
+	server, err := child.Start(cmd)
+	if err != nil {
 		return nil, err
 	}
-	dog := exec.Command("/bin/sh", "-c", watchdog, "watchdog",
-		strconv.Itoa(int(crash)), strconv.Itoa(cmd.Process.Pid), dir)
-	leash, err := dog.StdinPipe()
-	if err == nil {
-		err = dog.Start()
-	}
-	if err != nil {
-		return nil, errors.Join(err, cmd.Process.Signal(crash), cmd.Wait())
-	}
-	p := &process{cmd: cmd, crash: crash, exited: make(chan struct{})}
+	cmd = exec.Command("/bin/sh", "-c", watchdog, "watchdog", strconv.Itoa(int(crash)), strconv.Itoa(server.Pid()), dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{} // it must outlive this process
+	dog, err := child.Start(cmd)
+	p := &process{Process: server, crash: crash, dismissed: make(chan struct{})}
 	go func() {
-		defer close(p.exited)
-		_ = cmd.Wait()
-		// The process id may now be reused, so the watchdog must not outlive it.
-		_, _ = io.WriteString(leash, "\n")
-		_ = dog.Wait()
+		defer close(p.dismissed)
+		<-server.Exited()
+		if server.Kill(); dog != nil {
+			// The process id may now be reused, so the watchdog must not outlive it.
+			dog.Kill()
+		}
 	}()
+	if err != nil {
+		p.end()
+		return nil, err
+	}
 	return p, nil
 }
 
 func (p *process) end() {
-	_ = p.cmd.Process.Signal(p.crash) // fails only if it has exited already
-	<-p.exited
+	_ = p.Signal(p.crash) // fails only if it has exited already
+	<-p.dismissed
 }

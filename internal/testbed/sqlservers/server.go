@@ -8,8 +8,8 @@
 package sqlservers
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -18,6 +18,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -172,44 +173,20 @@ func (s *Server) launch() error {
 			return err
 		}
 	}
-	log, err := os.Create(s.path("log"))
+	p, err := startProcess(s.command(s.engine.command(s)...), s.engine.crash, s.dir)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = log.Close() }()
-	cmd := s.command(s.engine.command(s)...)
-	cmd.Stdout, cmd.Stderr = log, log
-	p, err := startProcess(cmd, s.engine.crash, s.dir)
-	if err != nil {
-		return err
-	}
-	if err := s.awaitReady(p); err != nil {
-		p.end()
-		out, _ := os.ReadFile(log.Name())
-		if bytes.Contains(bytes.ToLower(out), []byte("address already in use")) {
+	ctx, cancel := context.WithTimeout(context.Background(), startLimit)
+	defer cancel()
+	if _, err := p.Stderr.Until(ctx, s.engine.ready); err != nil {
+		if p.end(); strings.Contains(strings.ToLower(p.Output()), "address already in use") {
 			err = errPortTaken
 		}
-		return fmt.Errorf("%w\n%s", err, out)
+		return fmt.Errorf("the server did not get ready: %w\n%s", err, p.Output())
 	}
 	s.process = p
 	return nil
-}
-
-func (s *Server) awaitReady(p *process) error {
-	limit := time.After(startLimit)
-	for {
-		select {
-		case <-p.exited:
-			return errors.New("the server exited")
-		case <-limit:
-			return fmt.Errorf("not ready after %v", startLimit)
-		case <-time.After(10 * time.Millisecond):
-		}
-		out, err := os.ReadFile(s.path("log"))
-		if err != nil || bytes.Contains(out, []byte(s.engine.ready)) {
-			return err
-		}
-	}
 }
 
 func freePort() (int, error) {

@@ -1,14 +1,12 @@
 package sqlservers
 
 import (
-	"bufio"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -18,6 +16,8 @@ import (
 	_ "github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	"go.uber.org/goleak"
+
+	"github.com/fencepost/fencepost/internal/testbed/child"
 )
 
 var starters = map[string]func(...string) (*Server, error){"postgres": StartPostgres, "mariadb": StartMariaDB}
@@ -107,20 +107,12 @@ func testCrash(t *testing.T, s *Server) {
 }
 
 func testOrphan(t *testing.T, kind string) {
-	self, err := os.Executable()
+	parent, err := child.Start(child.Self("SQLSERVERS_PARENT=" + kind))
 	Require(t, err)
-	parent := exec.CommandContext(t.Context(), self)
-	parent.Env = append(os.Environ(), "SQLSERVERS_PARENT="+kind)
-	_, err = parent.StdinPipe()
-	Require(t, err)
-	out, err := parent.StdoutPipe()
-	Require(t, err)
-	Require(t, parent.Start())
-	line, _ := bufio.NewReader(out).ReadString('\n')
+	line, _ := parent.Stdout.Line(t.Context())
 	addr, dir, _ := strings.Cut(strings.TrimSpace(line), " ")
 	_, err = os.Stat(dir)
-	_ = parent.Process.Kill()
-	_ = parent.Wait()
+	parent.Kill()
 	if err != nil {
 		t.Fatalf("the parent said %q: %v", line, err)
 	}

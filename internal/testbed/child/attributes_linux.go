@@ -1,9 +1,9 @@
-package servers
+package child
 
 import "syscall"
 
-// childAttributes makes a server die with its parent, and gives it a process
+// attributes makes a child die with its parent, and gives it a process
 // group of its own so that Ctrl-C reaches only the parent, which can clean up.
-func childAttributes() *syscall.SysProcAttr {
+func attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 }
