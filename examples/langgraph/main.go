@@ -10,27 +10,24 @@
 // threads on one pool. No language model is called.
 //
 // graph.js and worker.js are the app. fenced-saver.js is the part to copy if one
-// process runs many threads. The Go files only stage failures and check the outcome.
+// process runs many threads. The Go files are tests, which stage failures and
+// check the outcome. This command runs the one that tells the story.
 package main
 
 import (
-	"context"
-	"fmt"
+	"log"
 	"os"
-	"os/signal"
+	"os/exec"
+	"strings"
 	"syscall"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	s, err := newStage(ctx, os.Stdout)
-	if err == nil {
-		err = demonstrate(ctx, s, os.Stdout)
-		s.close()
-	}
-	stop()
+	log.SetFlags(0)
+	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/fencepost/fencepost/examples/langgraph").Output()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "langgraph:", err)
-		os.Exit(1)
+		log.Fatal("langgraph: run this in a clone of fencepost: ", err)
 	}
+	test := exec.Command("go", "test", "-C", strings.TrimSpace(string(dir)), "-timeout", "0", "-run", "^TestDemonstration$")
+	log.Fatal("langgraph: ", syscall.Exec(test.Path, test.Args, append(os.Environ(), "FENCEPOST_TEST_LANGGRAPH=1")))
 }

@@ -3,9 +3,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/child"
 )
 
 const lanes, takeoversInALane = 5, 10
@@ -28,15 +29,10 @@ func TestFiftyRacingTakeovers(t *testing.T) {
 	var running sync.WaitGroup
 	for lane := range uint64(lanes) {
 		running.Go(func() {
-			err := s.play(t.Context(), func(c *scene) error {
-				r := &race{scene: c, rand: rand.New(rand.NewPCG(1, lane)), known: map[int]bool{}}
-				v, err := r.run(int(lane))
-				t.Logf("lane %d: %v, holders: %d, of which refused: %d", lane, v, v.holders, r.refused)
-				return err
+			t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
+				r := &race{scene: s.scene(t), rand: rand.New(rand.NewPCG(1, lane)), known: map[int]bool{}}
+				r.run(int(lane))
 			})
-			if err != nil {
-				t.Errorf("lane %d: %v", lane, err)
-			}
 		})
 	}
 	running.Wait()
@@ -46,69 +42,60 @@ type race struct {
 	*scene
 	rand    *rand.Rand
 	known   map[int]bool // the pids of Node that have asked a question
-	holder  *process
+	holder  *child.Process
 	node    int // the holder's pid of Node
 	refused int
 }
 
-func (r *race) run(lane int) (v verdict, err error) {
-	if err := errors.Join(r.do(protect), r.succeed()); err != nil {
-		return v, err
-	}
-	faults := []func() error{r.flush, r.pauseMachine, r.crash}
+func (r *race) run(lane int) {
+	r.do(protect)
+	r.succeed()
+	faults := []func(){r.flush, r.pauseMachine, r.crash}
 	for i := range takeoversInALane {
-		if err := r.work(); err != nil {
-			return v, err
-		}
+		r.work()
 		pause.For(r.ctx, time.Duration(r.rand.Int64N(int64(10*time.Millisecond))))
-		if err := faults[(lane+i)%len(faults)](); err != nil {
-			return v, fmt.Errorf("takeover %d: %w", i+1, err)
-		}
+		faults[(lane+i)%len(faults)]()
 	}
 	// On a busy machine the last holder too can lose its short lease.
 	if r.finish(r.holder) != nil {
-		if err := r.do(runThread); err != nil {
-			return v, err
-		}
+		r.do(runThread)
 	}
-	if v, err = r.sound(1); err == nil && (r.refused == 0 || v.holders <= takeoversInALane/2) {
-		err = errors.New("the faults did not bite")
+	v := r.sound(1)
+	if r.t.Logf("%v, holders: %d, of which refused: %d", v, v.holders, r.refused); r.refused == 0 || v.holders <= takeoversInALane/2 {
+		r.t.Error("the faults did not bite")
 	}
-	return v, err
 }
 
 // succeed starts a worker, and returns once it is running the thread.
-func (r *race) succeed() error {
-	var said []string
+func (r *race) succeed() {
 	for range 5 {
 		p := r.start("leasectl run 42 --ttl 3s -- node worker.js 42 "+[]string{"sync", ""}[r.rand.IntN(2)],
 			"FENCEPOST_LEASE_TAKEOVER_DELAY=100ms", "PGOPTIONS=-c fencepost.idle_limit_ms=3000")
 		arrived := false
-		err := r.converse(func(q question) bool {
+		r.converse(func(q question) bool {
 			q.answer("more")
 			if arrived = !r.known[q.pid]; arrived {
 				r.known[q.pid], r.holder, r.node = true, p, q.pid
 			}
 			return arrived
-		}, p.hasExited)
-		if err != nil || arrived {
-			return err
+		}, p.HasExited)
+		if arrived {
+			return
 		}
-		said = append(said, p.said())
 	}
-	return fmt.Errorf("no worker could take over: %q", said)
+	r.t.Fatal("no worker could take over")
 }
 
 // work lets the holder run a few nodes, and commit at least one checkpoint.
-func (r *race) work() error {
+func (r *race) work() {
 	left := 2 + r.rand.IntN(3)
-	return r.converse(func(q question) bool {
+	r.converse(func(q question) bool {
 		q.answer("more")
 		if q.pid == r.node {
 			left--
 		}
 		return left <= 0 && r.holderHasSaved()
-	}, r.holder.hasExited)
+	}, r.holder.HasExited)
 }
 
 func (r *race) holderHasSaved() (saved bool) {
@@ -118,9 +105,9 @@ func (r *race) holderHasSaved() (saved bool) {
 
 // outlive lets a stale worker and its successor run side by side, until the stale
 // one stops. Unless its durability is sync, that is when it has searched enough.
-func (r *race) outlive(stale *process, stopped func() bool) error {
+func (r *race) outlive(stale *child.Process, stopped func() bool) {
 	nodes := 0
-	err := r.converse(func(q question) bool {
+	r.converse(func(q question) bool {
 		if q.pid != r.node {
 			nodes++
 		}
@@ -132,47 +119,44 @@ func (r *race) outlive(stale *process, stopped func() bool) error {
 		pause.For(r.ctx, 10*time.Millisecond)
 		return false
 	}, stopped)
-	if stale.lineWith(refusal) != "" {
+	if stale.LineWith(refusal) != "" {
 		r.refused++
 	}
-	return err
 }
 
-func (r *race) crash() error {
-	r.holder.kill()
-	return r.succeed()
+func (r *race) crash() {
+	_ = r.holder.Signal(os.Kill) // its successor starts before its guard has ended Node
+	r.succeed()
 }
 
 // flush frees the name while its holder runs at full speed.
-func (r *race) flush() error {
+func (r *race) flush() {
 	stale := r.holder
-	if err := errors.Join(r.flushRedis(), r.succeed()); err != nil {
-		return err
-	}
-	return r.outlive(stale, stale.hasExited)
+	r.flushRedis()
+	r.succeed()
+	r.outlive(stale, stale.HasExited)
 }
 
 // pauseMachine freezes Node, leasectl and its guard past the lease, and wakes Node
 // first, so that only the database can stop it.
-func (r *race) pauseMachine() error {
+func (r *race) pauseMachine() {
 	stale := r.holder
-	if stale.hasExited() {
-		return r.succeed()
+	if stale.HasExited() {
+		r.succeed()
+		return
 	}
 	wakeNode := r.freeze(r.node)
-	supervisors := []int{stale.cmd.Process.Pid}
+	supervisors := []int{stale.Pid()}
 	children, _ := output(exec.Command("pgrep", "-P", strconv.Itoa(supervisors[0])))
-	for child := range strings.FieldsSeq(children) {
-		if pid, _ := strconv.Atoi(child); pid > 0 && pid != r.node {
+	for field := range strings.FieldsSeq(children) {
+		if pid, _ := strconv.Atoi(field); pid > 0 && pid != r.node {
 			supervisors = append(supervisors, pid)
 		}
 	}
 	defer r.freeze(supervisors...)()
-	if err := r.succeed(); err != nil {
-		return err
-	}
+	r.succeed()
 	wakeNode()
 	// Its exit cannot be seen while leasectl is frozen, and a guard that was faster leaves no error.
 	limit := time.Now().Add(20 * time.Second)
-	return r.outlive(stale, func() bool { return stale.lineWith("rror") != "" || time.Now().After(limit) })
+	r.outlive(stale, func() bool { return stale.LineWith("rror") != "" || time.Now().After(limit) })
 }

@@ -2,10 +2,7 @@
 
 package main
 
-import (
-	"errors"
-	"fmt"
-)
+import "fmt"
 
 // auditSQL records, as each transaction commits, the rows that it wrote and the
 // fences that it raised. It takes no lock and refuses nothing.
@@ -57,9 +54,10 @@ const verdictSQL = `
 		(SELECT count(*) FROM stale WHERE written = 'checkpoint_blobs'),
 		(SELECT count(*) FROM stale WHERE written = 'checkpoint_writes')`
 
-func (c *scene) verdict() (v verdict, err error) {
-	err = c.db.QueryRowContext(c.ctx, verdictSQL).Scan(&v.forks, &v.finished, &v.holders, &v.staleCheckpoints, &v.staleBlobs, &v.staleWrites)
-	return v, err
+func (c *scene) verdict() (v verdict) {
+	c.t.Helper()
+	c.must(c.db.QueryRowContext(c.ctx, verdictSQL).Scan(&v.forks, &v.finished, &v.holders, &v.staleCheckpoints, &v.staleBlobs, &v.staleWrites))
+	return v
 }
 
 func (v verdict) stale() int { return v.staleCheckpoints + v.staleBlobs + v.staleWrites }
@@ -68,11 +66,12 @@ func (v verdict) String() string {
 	return fmt.Sprintf("threads finished: %d, forks: %d, stale rows: %d", v.finished, v.forks, v.stale())
 }
 
-// sound is the verdict, and an error unless that many threads finished unharmed.
-func (c *scene) sound(threads int) (verdict, error) {
-	v, err := c.verdict()
-	if err == nil && (v.forks > 0 || v.stale() > 0 || v.finished != threads) {
-		err = errors.New("the fence did not hold: " + v.String())
+// sound is the verdict, which must be that so many threads finished unharmed.
+func (c *scene) sound(threads int) verdict {
+	c.t.Helper()
+	v := c.verdict()
+	if v.forks > 0 || v.stale() > 0 || v.finished != threads {
+		c.t.Fatal("the fence did not hold: ", v)
 	}
-	return v, err
+	return v
 }

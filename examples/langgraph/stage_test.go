@@ -7,12 +7,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"os/signal"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
+	"testing"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
 
@@ -20,9 +22,48 @@ import (
 	"github.com/fencepost/fencepost/internal/testbed/sqlservers"
 )
 
+// These tests install LangGraph from npm and keep two cores busy, so they run
+// only when asked, in a step of their own.
+const asked = "FENCEPOST_TEST_LANGGRAPH"
+
+var (
+	// interrupted ends at a signal, so that scenes wake and end what they have started.
+	interrupted context.Context
+	shared      stage
+	prepared    = sync.OnceValue(func() error { return shared.prepare("fsync=off") })
+)
+
+func TestMain(m *testing.M) {
+	var stop context.CancelFunc
+	interrupted, stop = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	defer shared.close()
+	m.Run()
+}
+
+func onStage(t *testing.T) *stage {
+	t.Helper()
+	if os.Getenv(asked) == "" {
+		t.Skipf("set %s=1 to run LangGraph", asked)
+	}
+	t.Parallel()
+	if err := prepared(); err != nil {
+		t.Fatal(err)
+	}
+	return &shared
+}
+
+func TestSaysWhatToInstall(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	var s stage
+	defer s.close()
+	if err := s.prepare(); err == nil || !strings.Contains(err.Error(), "install Node.js") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // A stage is what every scene shares: leasectl, the app, and a PostgreSQL server.
 type stage struct {
-	app      string // the folder of the JavaScript
 	bin      string // a temporary folder, with leasectl in it
 	postgres *sqlservers.Server
 	admin    *sql.DB
@@ -32,36 +73,23 @@ type stage struct {
 // template is a database with LangGraph's tables, of which each scene gets a copy.
 const template = "app"
 
-func newStage(ctx context.Context, out io.Writer, postgresSettings ...string) (*stage, error) {
-	s := &stage{}
-	if err := s.prepare(ctx, out, postgresSettings); err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *stage) prepare(ctx context.Context, out io.Writer, postgresSettings []string) (err error) {
+func (s *stage) prepare(postgresSettings ...string) (err error) {
+	ctx := interrupted
 	_, noRedis := servers.Binary()
 	s.postgres, err = sqlservers.StartPostgres(postgresSettings...)
 	if err = errors.Join(need("node", "Node.js 20 or later"), need("npm", "npm"), noRedis, err); err != nil {
 		return err
 	}
-	root, err := output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/fencepost/fencepost"))
-	if err != nil {
-		return fmt.Errorf("run this in a clone of fencepost: %w", err)
-	}
-	s.app = filepath.Join(root, "examples", "langgraph")
-	if _, err := os.Stat(filepath.Join(s.app, "node_modules", ".package-lock.json")); err != nil {
-		fmt.Fprintln(out, "Installing LangGraph in", s.app, "with npm ci.")
-		if _, err := output(exec.CommandContext(ctx, "npm", "ci", "--ignore-scripts", "--prefix", s.app)); err != nil {
+	if _, err := os.Stat("node_modules/.package-lock.json"); err != nil {
+		fmt.Println("Installing LangGraph with npm ci.")
+		if _, err := output(exec.CommandContext(ctx, "npm", "ci", "--ignore-scripts")); err != nil {
 			return err
 		}
 	}
 	if s.bin, err = os.MkdirTemp("", "fencepost-langgraph-"); err != nil {
 		return err
 	}
-	if _, err := output(exec.CommandContext(ctx, "go", "-C", root, "build", "-o", s.bin, "./cmd/leasectl")); err != nil {
+	if _, err := output(exec.CommandContext(ctx, "go", "build", "-o", s.bin, "../../cmd/leasectl")); err != nil {
 		return err
 	}
 
@@ -72,7 +100,7 @@ func (s *stage) prepare(ctx context.Context, out io.Writer, postgresSettings []s
 		return err
 	}
 	setup := exec.CommandContext(ctx, "node", "setup.js")
-	setup.Dir, setup.Env = s.app, s.environment(s.databaseURL(template))
+	setup.Env = s.environment(s.databaseURL(template))
 	_, err = output(setup)
 	return err
 }
