@@ -59,7 +59,7 @@ func TestPublicAPI(t *testing.T) {
 		}
 		current = append(current, features(pkg)...)
 	}
-	holdTo(t, "api.txt", current)
+	golden(t, "api.txt", current)
 }
 
 func features(pkg *types.Package) (lines []string) {

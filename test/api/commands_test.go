@@ -58,11 +58,10 @@ func TestFlags(t *testing.T) {
 			}
 		}
 	}
-	holdTo(t, "flags.txt", current)
+	golden(t, "flags.txt", current)
 }
 
-// A line is a command and the fields of one object that it prints. It is kept
-// by any object with all of those fields, whatever its Go type is called.
+// A line is a command and the fields of one object that it prints.
 func TestJSONFields(t *testing.T) {
 	var current []string
 	files := token.NewFileSet()
@@ -88,9 +87,7 @@ func TestJSONFields(t *testing.T) {
 			}
 		}
 	}
-	holdToWith(t, "json.txt", current, func(promised, feature string) bool {
-		return !slices.ContainsFunc(strings.Fields(promised), func(word string) bool { return !slices.Contains(strings.Fields(feature), word) })
-	})
+	golden(t, "json.txt", current)
 }
 
 // jsonFields lists tagged fields as name:kind, with ? for one that may be left out.

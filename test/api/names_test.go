@@ -54,7 +54,7 @@ func TestConfigurationKeysAndVariables(t *testing.T) {
 			current = append(current, "variable "+variable)
 		}
 	}
-	holdTo(t, "settings.txt", current)
+	golden(t, "settings.txt", current)
 }
 
 // description matches the text of a prometheus.Desc, which has no accessors.
@@ -85,5 +85,5 @@ func TestMetricNames(t *testing.T) {
 			current = append(current, parts[1]+"{"+strings.Trim(parts[2]+","+parts[3], ",")+"}")
 		}
 	}
-	holdTo(t, "metrics.txt", current)
+	golden(t, "metrics.txt", current)
 }
