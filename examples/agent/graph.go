@@ -32,7 +32,7 @@ type node func(s *state) (effect string)
 //	 └─► approve        └────────┘
 //
 // Its nodes are plain deterministic functions, where a real agent would call a
-// model. That is how the demonstration knows what the final state must be.
+// model.
 var graph = map[string]node{
 	"plan": func(s *state) string {
 		for _, b := range []byte(s.Thread) {

@@ -11,47 +11,37 @@
 // checkpointed after each. The steps are plain deterministic functions, and no
 // model is called.
 //
-// worker.go is the part to copy, and graph.go the part to replace. The other
-// files stage the failures and check the outcome.
+// worker.go is the part to copy, and graph.go the part to replace. This file
+// hands them to the test bed, which stages the failures.
 package main
 
 import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/fencepost/fencepost/internal/testbed/agentdemo"
 )
 
+var example = agentdemo.Example{Fleet: fleetName, Concurrency: concurrency, TenantCap: tenantCap, TTL: ttl, TakeoverDelay: takeoverDelay}
+
+func beWorker(ctx context.Context, o *agentdemo.Outside) error {
+	return work(ctx, o.Redis, o.Prefix, o.Worker, o, o.Log)
+}
+
 func main() {
+	agentdemo.Serve(beWorker)
 	url := flag.String("redis", "", "a Redis `URL`, such as redis://localhost:6379 (default: a private miniredis)")
-	worker := flag.String("worker", "", "be the worker with this `name` (set by the demonstration)")
-	prefix := flag.String("prefix", "", "a worker's key `prefix` (set by the demonstration)")
-	stalls := flag.Int("stalls", 0, "how many of a worker's threads hang in mid-step (set by the demonstration)")
-	flag.Parse()
-	if flag.NArg() > 0 {
+	if flag.Parse(); flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
-
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	var err error
-	if *worker == "" {
-		err = demonstrate(ctx, *url, os.Stdout)
-	} else {
-		stage := newStage(*worker, *stalls, os.Stdout)
-		go func() { // a byte of input ends the slow steps, and the end of it shuts the worker down
-			_, _ = io.CopyN(io.Discard, os.Stdin, 1)
-			close(stage.slow)
-			_, _ = io.Copy(io.Discard, os.Stdin)
-			stop()
-		}()
-		err = work(ctx, os.Getenv(urlVariable), *prefix, *worker, stage)
-	}
-	stop()
-	if err != nil {
+	defer stop()
+	if err := example.Demonstrate(ctx, *url, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "agent:", err)
 		os.Exit(1)
 	}

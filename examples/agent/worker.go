@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log"
 	"log/slog"
 	"math/rand/v2"
 	"strings"
@@ -26,15 +27,24 @@ const (
 	tenantRetry   = 300 * time.Millisecond
 )
 
-// work is one worker process. It runs threads until ctx ends.
-func work(ctx context.Context, url, prefix, name string, stage *stage) error {
-	rdb, err := connect(url)
-	if err != nil {
-		return err
-	}
-	defer rdb.Close()
+// services is the world outside, which no fence covers.
+type services interface {
+	// Send pays or mails. It acts on the first request with each key, and on no other.
+	Send(ctx context.Context, thread, key, effect string) error
+	// Approved reports whether a person has approved the thread's refund.
+	Approved(ctx context.Context, thread string) (bool, error)
+}
 
-	quiet := slog.New(slog.DiscardHandler) // the timeline says it all
+type agent struct {
+	leases  *redislease.Client
+	store   fencedstore.Store
+	outside services
+	log     *log.Logger
+}
+
+// work is one worker process. It runs threads until ctx ends.
+func work(ctx context.Context, rdb *redis.Client, prefix, name string, outside services, log *log.Logger) error {
+	quiet := slog.New(slog.DiscardHandler) // report says it all
 	leases, err := redislease.New(rdb, redislease.Options{
 		Prefix: prefix, Owner: name, TTL: ttl, TakeoverDelay: takeoverDelay, Logger: quiet,
 	})
@@ -46,33 +56,30 @@ func work(ctx context.Context, url, prefix, name string, stage *stage) error {
 	if err != nil {
 		return err
 	}
+	a := agent{leases, store, outside, log}
 	threads, err := fleet.New(rdb, leases, fleetName, fleet.Options{
-		Prefix: prefix, Concurrency: concurrency, Logger: quiet, OnEvent: stage.onEvent,
+		Prefix: prefix, Concurrency: concurrency, Logger: quiet, OnEvent: a.report,
 	})
 	if err != nil {
 		return err
 	}
-
-	a := agent{leases: leases, store: store, outside: newOutside(rdb, prefix), stage: stage}
 	return threads.Run(ctx, a.runThread)
-}
-
-type agent struct {
-	leases  *redislease.Client
-	store   fencedstore.Store
-	outside outside
-	stage   *stage // narrates, and makes steps slow
 }
 
 // runThread runs the thread TENANT/ID under one of its tenant's permits.
 func (a agent) runThread(ctx context.Context, lease *redislease.Lease) error {
+	context.AfterFunc(ctx, func() {
+		if cause := context.Cause(ctx); errors.Is(cause, fleet.ErrCancelled) {
+			a.log.Printf("%s  is told: %v", lease.Name(), cause)
+		}
+	})
 	tenant, _, _ := strings.Cut(lease.Name(), "/")
 	// The lease's context outlasts a shutdown or a cancel, so a step in flight is finished and saved.
 	err := a.leases.TryDo(lease.Context(), "tenant:"+tenant, func(stepCtx context.Context, _ *redislease.Lease) error {
 		return a.advance(ctx, stepCtx, lease)
 	}, redislease.WithPermits(tenantCap))
 	if errors.Is(err, redislease.ErrHeld) {
-		a.stage.say(kindFull, lease.Name(), "sleeps: its tenant is at its cap")
+		a.log.Printf("%s  sleeps: its tenant is at its cap", lease.Name())
 		return fleet.After(tenantRetry + rand.N(tenantRetry)) // which leaves the slot to other tenants
 	}
 	return err
@@ -90,22 +97,22 @@ func (a agent) advance(ctx, stepCtx context.Context, lease *redislease.Lease) er
 		if err := json.Unmarshal(last.Data, &s); err != nil {
 			return err
 		}
+		a.log.Printf("%s  resumes at %q, with %q already checkpointed", s.Thread, s.Next, strings.Join(s.Path, ", "))
 	}
-	a.stage.begin(ctx, lease, s)
 
 	for s.Next != end {
 		if err := ctx.Err(); err != nil {
 			return err // never nil, which would finish the thread
 		}
 		if s.Next == approve {
-			if approved, err := a.outside.approved(ctx, s.Thread); err != nil {
+			if approved, err := a.outside.Approved(ctx, s.Thread); err != nil {
 				return err
 			} else if !approved {
-				a.stage.say(kindWaiting, s.Thread, "sleeps: a person must approve its refund")
+				a.log.Printf("%s  sleeps: a person must approve its refund", s.Thread)
 				return fleet.After(24 * time.Hour) // whoever approves also calls Add, which wakes it
 			}
 		}
-		if s, err = a.step(stepCtx, lease, s); err != nil {
+		if s, err = a.step(stepCtx, s); err != nil {
 			return err
 		}
 		data, err := json.Marshal(s)
@@ -120,25 +127,26 @@ func (a agent) advance(ctx, stepCtx context.Context, lease *redislease.Lease) er
 	return nil
 }
 
-func (a agent) step(ctx context.Context, lease *redislease.Lease, s state) (state, error) {
+func (a agent) step(ctx context.Context, s state) (state, error) {
 	next, effect, err := s.step()
-	// No fence covers the outside world. A crash before the checkpoint repeats
-	// the call, so the call carries a key by which its receiver knows a repeat.
-	var repeat bool
 	if err == nil && effect != "" {
-		repeat, err = a.outside.send(ctx, s.effectKey(), effect)
+		// A crash before the checkpoint repeats the call, so the call carries a key.
+		err = a.outside.Send(ctx, s.Thread, s.effectKey(), effect)
 	}
-	if err != nil {
-		return s, err
-	}
-	return next, a.stage.midStep(ctx, lease, a.store, s, repeat)
+	return next, err
 }
 
-func connect(url string) (*redis.Client, error) {
-	opts, err := redis.ParseURL(url)
-	if err != nil {
-		// The parser's own error may quote a password.
-		return nil, errBadURL
+func (a agent) report(e fleet.Event) {
+	switch {
+	case e.Kind == fleet.Started && e.Takeover:
+		a.log.Printf("%s  takes over, with token %d", e.Name, e.Token)
+	case e.Kind == fleet.Started:
+		a.log.Printf("%s  starts, with token %d", e.Name, e.Token)
+	case e.Kind == fleet.Finished:
+		a.log.Printf("%s  finishes", e.Name)
+	case e.Kind == fleet.Cancelled:
+		a.log.Printf("%s  has saved its step, and stops", e.Name)
+	case e.Kind == fleet.Failed, e.Kind == fleet.GaveUp:
+		a.log.Printf("%s  fails: %v", e.Name, e.Err)
 	}
-	return redis.NewClient(opts), nil
 }

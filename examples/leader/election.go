@@ -7,7 +7,7 @@ import (
 	"github.com/fencepost/fencepost/redislease"
 )
 
-// This file is the recipe. The rest of the program stages it and checks it.
+// This file is the recipe. The rest of the program shows it at work.
 
 // campaign waits in line for the name and calls lead while it is the leader.
 // After a lost lease it goes to the back of the line. It returns when ctx

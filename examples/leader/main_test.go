@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -11,8 +12,11 @@ import (
 
 func TestMain(m *testing.M) { servertest.Main(m) }
 
-// timeline is what every run prints, in this order, among other lines.
-var timeline = regexp.MustCompile(`(?s)follows.*shuts down.*and releases.*leads.*cut off.*lease is lost \(expired\).*leads.*\nOK: `)
+// timeline is what every run prints, in this order, among other lines. So no two terms overlap.
+var (
+	timeline = regexp.MustCompile(`(?s)leads.*shuts down.*and releases.*leads.*cut off.*is lost: expired.*leads.*\nOK: 3 terms`)
+	term     = regexp.MustCompile(`(\S+) leads, with token (\d+)`)
+)
 
 func TestElectionWithoutRedis(t *testing.T) {
 	if out := election(t, ""); !strings.Contains(out, "miniredis") {
@@ -44,6 +48,14 @@ func election(t *testing.T, redisURL string) string {
 	}
 	if !timeline.MatchString(out.String()) {
 		t.Errorf("the timeline does not match %s:\n%s", timeline, &out)
+	}
+	terms, last := term.FindAllStringSubmatch(out.String(), -1), int64(0)
+	for i, term := range terms {
+		token, _ := strconv.ParseInt(term[2], 10, 64)
+		if followers := strings.Count(out.String(), "follows "+term[1]); token <= last || followers < len(terms)-1-i {
+			t.Errorf("%s has token %d after %d, and %d followers:\n%s", term[1], token, last, followers, &out)
+		}
+		last = token
 	}
 	return out.String()
 }

@@ -2,7 +2,7 @@ package main
 
 import (
 	"errors"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cloudwego/eino/adk"
@@ -11,7 +11,6 @@ import (
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/einostore"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
-	"github.com/fencepost/fencepost/redislease"
 )
 
 var (
@@ -22,23 +21,17 @@ var (
 func TestMain(m *testing.M) { servertest.Main(m) }
 
 func TestGraphResumesOnAnotherWorkerAndTheFirstIsRefused(t *testing.T) {
-	o, err := takeover(t.Context(), t.Output())
-	if err != nil {
-		t.Fatal(err)
-	}
-	if want := "a post, draft by A, review by B, publish by B"; o.output != want {
-		t.Errorf("B's output is %q, want %q", o.output, want)
-	}
 	// A runs one node before it meets the fence, and never the one after it.
-	if want := []string{"draft by A", "review by B", "publish by B", "review by A"}; !slices.Equal(o.steps, want) {
-		t.Errorf("the steps were %q, want %q", o.steps, want)
-	}
-	var fenced *fencedstore.FencedError
-	if !errors.As(o.errA, &fenced) || !errors.Is(o.errA, redislease.ErrLost) {
-		t.Fatalf("A ended with %v; want a refusal, and its lease lost", o.errA)
-	}
-	if o.last.Version != 2 || o.last.Token != fenced.Max {
-		t.Errorf("the last checkpoint is version %d by token %d; want version 2 by B's %d", o.last.Version, o.last.Token, fenced.Max)
+	const want = `draft by A
+A is interrupted. Redis loses its data, and B takes the thread.
+review by B
+publish by B
+B finishes with "a post, draft by A, review by B, publish by B". A resumes, unaware.
+review by A
+A is refused: `
+	var out strings.Builder
+	if err := takeover(t.Context(), &out); err != nil || !strings.HasPrefix(out.String(), want) {
+		t.Fatalf("got %v after:\n%s", err, &out)
 	}
 }
 
