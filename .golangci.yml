@@ -34,6 +34,11 @@ linters:
             - { pkg: modernc.org, desc: users choose their own SQL driver }
             - { pkg: github.com/cloudwego, desc: the adapter needs only Eino's method set }
             - { pkg: github.com/fencepost/fencepost/config, desc: config depends on these packages }
+        internal-is-below-the-library:
+          files: ["**/internal/settings/**", "!$test"]
+          deny:
+            - { pkg: github.com/fencepost/fencepost/redislease, desc: config binds keys to options }
+            - { pkg: github.com/fencepost/fencepost/fencedstore, desc: config binds keys to options }
         leases-know-no-store:
           files: ["**/redislease/**", "!**/leasetest/**", "!$test"]
           deny:

@@ -56,7 +56,7 @@ func TestAWildOptionIsRefusedByName(t *testing.T) {
 }
 
 func TestAHugeValueGetsAShortRefusal(t *testing.T) {
-	s, err := settings.Load("")
+	_, s, err := config.ForCommand("")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,7 +69,7 @@ func TestAHugeValueGetsAShortRefusal(t *testing.T) {
 			size = 1 << 20 // for one key only, since the race detector makes it slow
 		}
 		for _, filler := range []string{"9", "x"} {
-			_, err := settings.Load("", settings.Flag{Key: setting.Key, Name: "--flag", Value: strings.Repeat(filler, size)})
+			_, _, err := config.ForCommand("", settings.Flag{Key: setting.Key, Name: "--flag", Value: strings.Repeat(filler, size)})
 			if err == nil || len(err.Error()) > 200 {
 				t.Errorf("%s: got error %.300v", setting.Key, err)
 			}

@@ -23,6 +23,9 @@ import (
 // passwords are masked. The zero value has the defaults and no Redis address.
 type Config struct {
 	settings settings.Settings
+	lease    redislease.Options
+	store    fencedstore.Options
+	fleet    fleet.Options
 }
 
 // Load reads the YAML file at path and lays the environment over it. An empty
@@ -31,14 +34,26 @@ type Config struct {
 // An unknown key or a bad value is an error that says where it was set. An
 // unknown FENCEPOST_ variable is only a warning, logged to [slog.Default].
 func Load(path string) (Config, error) {
-	s, err := settings.Load(path)
+	c, s, err := ForCommand(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("config: %w", err)
 	}
 	for _, warning := range s.Warnings {
 		slog.Warn("config: " + warning)
 	}
-	return Config{*s}, nil
+	return c, nil
+}
+
+// ForCommand is [Load] for fencepost's own commands, which have flags, and say
+// where each value came from. Other programs have no use for it.
+func ForCommand(path string, flags ...settings.Flag) (Config, *settings.Settings, error) {
+	var c Config
+	s, err := settings.Load(path, c.keys(), flags...)
+	if err != nil {
+		return Config{}, nil, err
+	}
+	c.settings, c.store.Prefix, c.fleet.Prefix = *s, c.lease.Prefix, c.lease.Prefix
+	return c, s, nil
 }
 
 // NewRedis returns a new client for one server, Sentinel or Cluster, which the
@@ -56,14 +71,14 @@ func (c Config) NewRedis() (redis.UniversalClient, error) {
 }
 
 // LeaseOptions returns options for [redislease.New], with no Logger or OnEvent.
-func (c Config) LeaseOptions() redislease.Options { return c.settings.Lease }
+func (c Config) LeaseOptions() redislease.Options { return c.lease }
 
 // StoreOptions returns options for [fencedstore.NewRedis] or a SQL store, with
 // no Logger or OnEvent.
-func (c Config) StoreOptions() fencedstore.Options { return c.settings.Store }
+func (c Config) StoreOptions() fencedstore.Options { return c.store }
 
 // FleetOptions returns options for [fleet.New], with no LeaseOptions, Logger or OnEvent.
-func (c Config) FleetOptions() fleet.Options { return c.settings.Fleet }
+func (c Config) FleetOptions() fleet.Options { return c.fleet }
 
 // NewLogger returns a logger that writes to w at the configured level and format.
 func (c Config) NewLogger(w io.Writer) *slog.Logger { return c.settings.NewLogger(w) }

@@ -60,7 +60,7 @@ func TestEveryKeyTakesEffectFromTheEnvironmentAlone(t *testing.T) {
 			}
 		})
 	}
-	s, err := settings.Load("")
+	_, s, err := config.ForCommand("")
 	if err != nil {
 		t.Fatal(err)
 	}

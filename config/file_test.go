@@ -11,7 +11,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/fencepost/fencepost/config"
-	"github.com/fencepost/fencepost/internal/settings"
 )
 
 func read(t *testing.T, path string) string {
@@ -33,7 +32,7 @@ func TestTheExampleFileShowsTheDefaults(t *testing.T) {
 
 func TestTheExampleFileAndTheManualHaveEveryKey(t *testing.T) {
 	example, manual := read(t, "../fencepost.example.yaml"), read(t, "../docs/configuration.md")
-	s, err := settings.Load("")
+	_, s, err := config.ForCommand("")
 	if err != nil {
 		t.Fatal(err)
 	}

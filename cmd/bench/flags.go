@@ -12,6 +12,7 @@ import (
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
 	"github.com/fencepost/fencepost/cmd/bench/internal/target"
+	"github.com/fencepost/fencepost/config"
 	"github.com/fencepost/fencepost/internal/settings"
 	"github.com/fencepost/fencepost/internal/units"
 )
@@ -135,18 +136,18 @@ func count(into *int) func(string) error {
 }
 
 // load reads the configuration, and takes from it each flag that was not given.
-func (f *flags) load() (*settings.Settings, error) {
-	s, err := settings.Load(f.config, settings.Flag{Key: "redis.url", Name: "--redis", Value: f.redis})
+func (f *flags) load() (config.Config, *settings.Settings, error) {
+	c, s, err := config.ForCommand(f.config, settings.Flag{Key: "redis.url", Name: "--redis", Value: f.redis})
 	if err != nil {
-		return nil, err
+		return c, nil, err
 	}
 	for _, setting := range s.Bench() {
 		if f.given[setting.Key] || setting.Key == "server" && f.given["redis"] {
 			continue
 		}
 		if err := f.set.Set(setting.Key, setting.Value); err != nil {
-			return nil, fmt.Errorf("%s: %w", setting, err)
+			return c, nil, fmt.Errorf("%s: %w", setting, err)
 		}
 	}
-	return s, nil
+	return c, s, nil
 }

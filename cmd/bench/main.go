@@ -90,22 +90,24 @@ func (j *job) exit(code int, err error) int {
 
 func (j *job) private() bool { return j.server != target.Auto || !j.settings.HasRedis() }
 
-func (j *job) prepare() (err error) {
-	if j.settings, err = j.load(); err != nil {
+func (j *job) prepare() error {
+	c, s, err := j.load()
+	if err != nil {
 		return err
 	}
+	j.settings = s
+	lease, store := c.LeaseOptions(), c.StoreOptions()
 	for _, warning := range j.settings.Warnings {
 		j.console.Printf("%s", safetext.Message(warning))
 	}
 	j.SlowServer = j.private() && target.IsMiniredis(j.server)
-	if j.plan, err = scenario.Plan(j.scenarios, j.Options, j.settings.Store.MaxSize); err != nil {
+	if j.plan, err = scenario.Plan(j.scenarios, j.Options, store.MaxSize); err != nil {
 		return err
 	}
 	if j.Unfenced && !slices.ContainsFunc(j.plan, func(s scenario.Scenario) bool { return s.Name == "zombie" }) {
 		j.console.Printf("only the zombie scenario makes the stale writes that --unfenced lets through")
 	}
 
-	lease, store := j.settings.Lease, j.settings.Store
 	lease.Prefix, lease.Logger = target.NewPrefix(lease.Prefix), j.settings.NewLogger(j.console)
 	store.Prefix, store.Logger = lease.Prefix, lease.Logger
 	store.KeepFor, store.FenceFor = leftoversLast, leftoversLast

@@ -38,13 +38,13 @@ func readText(path string) ([]byte, error) {
 // written. No error quotes a value, since a slip can put a password anywhere.
 type fileReader struct {
 	path   string
-	known  map[string]key // keys and sections, by folded name; a section has no setter
+	known  map[string]Key // keys and sections, by folded name; a section has no setter
 	lines  map[string]int // where each was seen
 	values values
 }
 
 // readFile returns the keys that the file at path sets.
-func readFile(path string, keys []key) (values, error) {
+func readFile(path string, keys []Key) (values, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -52,11 +52,11 @@ func readFile(path string, keys []key) (values, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := fileReader{path: path, known: map[string]key{}, lines: map[string]int{}, values: values{}}
+	r := fileReader{path: path, known: map[string]Key{}, lines: map[string]int{}, values: values{}}
 	for _, k := range keys {
 		r.known[fold(k.name)] = k
 		if dot := strings.LastIndex(k.name, "."); dot >= 0 {
-			r.known[fold(k.name[:dot])] = key{name: k.name[:dot]}
+			r.known[fold(k.name[:dot])] = Key{name: k.name[:dot]}
 		}
 	}
 	for decoder, found := yaml.NewDecoder(bytes.NewReader(text)), false; ; {
@@ -124,7 +124,7 @@ func (r fileReader) section(prefix string, node *yaml.Node) error {
 		if problem != "" {
 			return r.fault(label, k.name+" "+problem)
 		}
-		if _, _, err := word(text); text != "" && err == nil && k.path && !filepath.IsAbs(text) {
+		if _, _, err := Word(text); text != "" && err == nil && k.path && !filepath.IsAbs(text) {
 			text = filepath.Join(filepath.Dir(r.path), text)
 		}
 		if text != "" {
@@ -144,7 +144,7 @@ var (
 	keyLike = regexp.MustCompile(`^[\s\pZ\pC]{0,64}[\pL\pN_.<-]{0,64}`)
 )
 
-func nodeText(k key, label, node *yaml.Node) (text, problem string) {
+func nodeText(k Key, label, node *yaml.Node) (text, problem string) {
 	switch {
 	case node.Kind == yaml.SequenceNode && k.list:
 		var items []string

@@ -66,7 +66,7 @@ type values map[string]value
 
 // layer has viper pick each key's value. What viper is given carries its source,
 // and is opaque to it, so it cannot rewrite 0123 or read 30 as 30ns.
-func layer(keys []key, file values, flags []Flag) values {
+func layer(keys []Key, file values, flags []Flag) values {
 	layers, fromFile := viper.New(), map[string]any{}
 	for _, k := range keys {
 		layers.SetDefault(k.name, value{Setting{Key: k.name}, k.fallback})
@@ -98,7 +98,7 @@ var looksLikeVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:?-[^}]*)?\}`)
 
 // warnings finds variables that will not do what they seem to. A misspelt one is
 // no error, since Kubernetes adds names such as FENCEPOST_REDIS_PORT for a service.
-func warnings(keys []key, given values) (found []string) {
+func warnings(keys []Key, given values) (found []string) {
 	known := []string{configVariable}
 	for _, k := range keys {
 		known = append(known, k.variable())

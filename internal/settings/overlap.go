@@ -12,7 +12,7 @@ import (
 // settleRedis decides between keys that say the same thing in different ways.
 // The higher layer wins, and within one layer a contradiction is an error.
 // below holds the values without the flags, and then without the environment.
-func (vs values) settleRedis(keys []key, below ...values) error {
+func (vs values) settleRedis(keys []Key, below ...values) error {
 	url, addrs := vs["redis.url"], vs["redis.addrs"]
 	for _, name := range []string{"redis.master_name", "redis.cluster"} {
 		if addrs.text != "" && url.Layer > max(addrs.Layer, vs[name].Layer) {
@@ -71,8 +71,8 @@ func (v value) as(name, text string) value {
 }
 
 // agree reports whether two values of one key differ at most in their spelling.
-func agree(keys []key, a, b value) bool {
-	k := keys[slices.IndexFunc(keys, func(k key) bool { return k.name == a.Key })]
+func agree(keys []Key, a, b value) bool {
+	k := keys[slices.IndexFunc(keys, func(k Key) bool { return k.name == a.Key })]
 	first, _ := k.set(a.text)
 	second, err := k.set(b.text)
 	return a.text == b.text || !k.secret && err == nil && first == second

@@ -12,23 +12,21 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/units"
-	"github.com/fencepost/fencepost/redislease"
 )
 
-// A parser reads a value from text, and gives its normal spelling too. Its
+// A Parser reads a value from text, and gives its normal spelling too. Its
 // errors quote no more than the start of the text.
-type parser[T any] func(text string) (value T, shown string, err error)
+type Parser[T any] func(text string) (value T, shown string, err error)
 
 // maxText is as long as a path can be.
 const maxText = 4096
 
 func is(text, word string) bool { return strings.EqualFold(strings.TrimSpace(text), word) }
 
-// word takes text as it is, but refuses what is almost surely an accident. A
+// Word takes text as it is, but refuses what is almost surely an accident. A
 // prefix with an unseen character would split one set of leases into two.
-func word(text string) (string, string, error) {
+func Word(text string) (string, string, error) {
 	switch {
 	case len(text) > maxText:
 		return "", "", fmt.Errorf("has %d bytes, which is too long", len(text))
@@ -48,7 +46,7 @@ func userName(text string) (string, string, error) {
 	if strings.ContainsFunc(text, unicode.IsSpace) {
 		return "", "", errors.New("has white space in it: give the name alone, and in a file check the next line's indentation")
 	}
-	return word(text)
+	return Word(text)
 }
 
 func boolean(text string) (bool, string, error) {
@@ -61,7 +59,8 @@ func boolean(text string) (bool, string, error) {
 	return false, "", fmt.Errorf("%.40q is not true or false", text)
 }
 
-func count(least int) parser[int] {
+// Count reads a whole number.
+func Count(least int) Parser[int] {
 	return func(text string) (int, string, error) {
 		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
 		if err != nil || int(n) < least {
@@ -71,8 +70,8 @@ func count(least int) parser[int] {
 	}
 }
 
-// rate refuses zero, as period does.
-func rate(text string) (float64, string, error) {
+// Rate refuses zero, as Period does.
+func Rate(text string) (float64, string, error) {
 	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if err != nil || n <= 0 {
 		return 0, "", fmt.Errorf("%.40q is not a number above 0, such as 20 or 0.5", text)
@@ -80,7 +79,8 @@ func rate(text string) (float64, string, error) {
 	return n, strconv.FormatFloat(n, 'f', -1, 64), nil
 }
 
-func size(least int) parser[int] {
+// Size reads a number of bytes, such as 8MiB.
+func Size(least int) Parser[int] {
 	return func(text string) (int, string, error) {
 		n, err := units.ParseSize(text)
 		if err == nil && n < least {
@@ -90,58 +90,23 @@ func size(least int) parser[int] {
 	}
 }
 
-func duration(text string) (time.Duration, string, error) {
+// Duration reads a length of time, zero included.
+func Duration(text string) (time.Duration, string, error) {
 	d, err := units.ParseDuration(text)
 	return d, units.FormatDuration(d), err
 }
 
-// period refuses zero, which the options would silently read as their default.
-func period(text string) (time.Duration, string, error) {
-	d, shown, err := duration(text)
+// Period refuses zero, which the options would silently read as their default.
+func Period(text string) (time.Duration, string, error) {
+	d, shown, err := Duration(text)
 	if err == nil && d == 0 {
 		err = fmt.Errorf("%.40q is no time at all: write a duration such as 30s, or leave the key out", text)
 	}
 	return d, shown, err
 }
 
-func takeoverDelay(text string) (time.Duration, string, error) {
-	switch d, shown, err := duration(text); {
-	case is(text, "none"), err == nil && d == 0:
-		return redislease.NoDelay, "none", nil
-	case err != nil:
-		return 0, "", fmt.Errorf("%w (or write none)", err)
-	default:
-		return d, shown, nil
-	}
-}
-
-// keepFor refuses "6M", since months read as minutes would delete data.
-func keepFor(text string) (time.Duration, string, error) {
-	number, inMonths := strings.CutSuffix(strings.TrimSpace(text), "M")
-	switch d, shown, err := duration(text); {
-	case is(text, "forever"):
-		return 0, "0s", nil
-	case err != nil:
-		return 0, "", fmt.Errorf("%w (or write forever)", err)
-	case inMonths && strings.Trim(number, "0123456789. ") == "":
-		return 0, "", fmt.Errorf("%.40q could be minutes or months: write m for minutes, or days as in 30d", text)
-	default:
-		return d, shown, nil
-	}
-}
-
-func fenceFor(text string) (time.Duration, string, error) {
-	if is(text, "forever") {
-		return fencedstore.Forever, "forever", nil
-	}
-	d, shown, err := keepFor(text)
-	if err == nil && d == 0 {
-		err = errors.New("a fence must outlive its data: write a duration such as 720h, or forever")
-	}
-	return d, shown, err
-}
-
-func oneOf[T any](choices map[string]T) parser[T] {
+// OneOf reads one of the given words, in any case.
+func OneOf[T any](choices map[string]T) Parser[T] {
 	return func(text string) (T, string, error) {
 		name := strings.ToLower(strings.TrimSpace(text))
 		choice, ok := choices[name]
@@ -156,7 +121,7 @@ func logLevel(text string) (slog.Level, string, error) {
 	if is(text, "warning") {
 		text = "warn"
 	}
-	return oneOf(map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError})(text)
+	return OneOf(map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError})(text)
 }
 
 func list(text string) ([]string, string, error) {

@@ -1,8 +1,8 @@
 // Package settings reads fencepost's configuration from flags, the environment
 // and a YAML file, and remembers where each value came from.
 //
-// The commands use it directly; package config is its public face. A new key or
-// section is a field of [Settings] and its lines in schema.go.
+// It owns the keys for Redis, the database, logs and bench. Package config adds
+// those of the library's options, which this package knows nothing of.
 package settings
 
 import (
@@ -15,17 +15,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/safetext"
-	"github.com/fencepost/fencepost/redislease"
-	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
 // Settings is a checked configuration. The zero value is the defaults.
 type Settings struct {
-	Lease    redislease.Options
-	Store    fencedstore.Options
-	Fleet    fleet.Options
 	LogJSON  bool
 	Warnings []string
 
@@ -37,9 +31,10 @@ type Settings struct {
 
 // Load reads the file at path, or else at $FENCEPOST_CONFIG, or else none, and
 // lays the environment and then flags over it. Its error lists every bad value.
-func Load(path string, flags ...Flag) (*Settings, error) {
+// The first of the options is the prefix.
+func Load(path string, options []Key, flags ...Flag) (*Settings, error) {
 	s := new(Settings)
-	keys := s.schema()
+	keys := s.schema(options)
 	file, err := readFile(cmp.Or(path, os.Getenv(configVariable)), keys)
 	if err != nil {
 		return nil, err
@@ -53,7 +48,7 @@ func Load(path string, flags ...Flag) (*Settings, error) {
 	for _, k := range keys {
 		v := given[k.name]
 		if v.text != "" {
-			if v.Value, err = s.apply(k, v.text); err != nil {
+			if v.Value, err = k.set(v.text); err != nil {
 				faults = append(faults, fmt.Errorf("%s: %w", v.Setting, err))
 			}
 		}
@@ -65,20 +60,8 @@ func Load(path string, flags ...Flag) (*Settings, error) {
 	if key, problem := s.redis.clash(); problem != "" {
 		return nil, fmt.Errorf("%s: %s", given[key].Setting, problem)
 	}
-	s.Store.Prefix, s.Fleet.Prefix = s.Lease.Prefix, s.Lease.Prefix
 	s.Warnings = warnings(keys, given)
 	return s, nil
-}
-
-// apply sets one key, and changes nothing if it fails. The options are validated
-// after each key, so that the library's own limits are blamed on the right one.
-func (s *Settings) apply(k key, text string) (shown string, err error) {
-	before := *s
-	shown, err = k.set(text)
-	if err = cmp.Or(err, s.Lease.Validate(), s.Store.Validate(), s.Fleet.Validate()); err != nil {
-		*s = before
-	}
-	return shown, err
 }
 
 // All lists every key, set or not, in the order of the manual.

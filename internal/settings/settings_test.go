@@ -19,6 +19,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
+var prefixOnly = []Key{{name: "prefix", set: check(Word)}}
+
 func TestTLSIsOffOnlyWhenAskedFor(t *testing.T) {
 	const secure = "{url: 'rediss://a', password: p}"
 	for _, c := range []struct {
@@ -48,7 +50,7 @@ func TestTLSIsOffOnlyWhenAskedFor(t *testing.T) {
 				name, text, _ := strings.Cut(entry, "=")
 				t.Setenv("FENCEPOST_REDIS_"+name, text)
 			}
-			s, err := Load(path, Flag{Key: "redis.url", Name: "--redis", Value: c.flag})
+			s, err := Load(path, prefixOnly, Flag{Key: "redis.url", Name: "--redis", Value: c.flag})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -82,7 +84,7 @@ func TestTheSQLURLIsKeptWholeAndShownMasked(t *testing.T) {
 		"postgres://db/app;password=hunter2":      mask,
 		"mysql://me:hunter2@tcp(db:3306)/app?a=b": mask,
 	} {
-		s, err := Load("", Flag{Key: "sql.url", Name: "--sql", Value: text})
+		s, err := Load("", prefixOnly, Flag{Key: "sql.url", Name: "--sql", Value: text})
 		if err != nil {
 			t.Fatal(err)
 		}

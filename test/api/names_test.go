@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/fencepost/fencepost/internal/settings"
+	"github.com/fencepost/fencepost/config"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/metrics"
 	"github.com/fencepost/fencepost/redislease/fleet"
@@ -20,7 +20,7 @@ func TestConfigurationKeysAndVariables(t *testing.T) {
 			t.Setenv(name, "")
 		}
 	}
-	defaults, err := settings.Load("")
+	_, defaults, err := config.ForCommand("")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +28,7 @@ func TestConfigurationKeysAndVariables(t *testing.T) {
 	isRead := func(variable string) bool {
 		t.Setenv(variable, "missing")
 		defer t.Setenv(variable, "")
-		s, err := settings.Load("")
+		_, s, err := config.ForCommand("")
 		if err != nil {
 			return strings.Contains(err.Error(), "("+variable+")") || os.IsNotExist(err)
 		}

@@ -11,27 +11,38 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
+	"github.com/fencepost/fencepost/config"
+	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/settings"
 	"github.com/fencepost/fencepost/redislease"
+	"github.com/fencepost/fencepost/redislease/fleet"
 )
+
+// A configuration is the settings, with options that a command may change.
+type configuration struct {
+	*settings.Settings
+	Lease redislease.Options
+	Store fencedstore.Options
+	Fleet fleet.Options
+}
 
 // A connection is what a command needs to talk to Redis.
 type connection struct {
-	settings *settings.Settings // its Lease and Store options carry the logger
+	settings *configuration // its Lease and Store options carry the logger
 	logger   *slog.Logger
 	rdb      redis.UniversalClient
 	leases   *redislease.Client
 }
 
 // load reads the configuration, and prints its warnings.
-func (a *app) load(cmd *cobra.Command) (*settings.Settings, error) {
+func (a *app) load(cmd *cobra.Command) (*configuration, error) {
 	// --config "$UNSET" must not fall back on another Redis or prefix, where every lease would be free.
 	for _, name := range []string{"config", "redis", "sql", "prefix"} {
 		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 			return nil, usageError(fmt.Errorf("--%s is empty", name))
 		}
 	}
-	s, err := settings.Load(a.configPath,
+	c, s, err := config.ForCommand(a.configPath,
 		settings.Flag{Key: "redis.url", Name: "--redis", Value: a.redisURL},
 		settings.Flag{Key: "sql.url", Name: "--sql", Value: a.sqlURL},
 		settings.Flag{Key: "prefix", Name: "--prefix", Value: a.prefix})
@@ -41,7 +52,7 @@ func (a *app) load(cmd *cobra.Command) (*settings.Settings, error) {
 	for _, warning := range s.Warnings {
 		a.warn(warning)
 	}
-	return s, nil
+	return &configuration{s, c.LeaseOptions(), c.StoreOptions(), c.FleetOptions()}, nil
 }
 
 // connect does no I/O to Redis. The caller closes the connection.
@@ -53,7 +64,7 @@ func (a *app) connect(cmd *cobra.Command, edits ...func(*redislease.Options)) (*
 	return a.connectTo(s, edits...)
 }
 
-func (a *app) connectTo(s *settings.Settings, edits ...func(*redislease.Options)) (_ *connection, err error) {
+func (a *app) connectTo(s *configuration, edits ...func(*redislease.Options)) (_ *connection, err error) {
 	if !s.HasRedis() {
 		return nil, usageError(errors.New("no Redis address: pass --redis URL, set FENCEPOST_REDIS_URL, or put redis.url in the file that --config names"))
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/fencepost/fencepost/cmd/leasectl/internal/database"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
-	"github.com/fencepost/fencepost/internal/settings"
 )
 
 func (a *app) sqlCommand() *cobra.Command {
@@ -165,7 +164,7 @@ func (a *app) sqlUnprotectCommand() *cobra.Command {
 }
 
 // openDatabase does not connect. The caller closes the database.
-func (a *app) openDatabase(s *settings.Settings, mode database.Mode) (*database.Database, error) {
+func (a *app) openDatabase(s *configuration, mode database.Mode) (*database.Database, error) {
 	if s.SQLURL() == "" {
 		return nil, usageError(errors.New("no database: pass --sql URL, set FENCEPOST_SQL_URL, or put sql.url in the file that --config names"))
 	}
@@ -177,7 +176,7 @@ func (a *app) openDatabase(s *settings.Settings, mode database.Mode) (*database.
 }
 
 // openDatabaseIfSet returns nil if there is no sql.url.
-func (a *app) openDatabaseIfSet(s *settings.Settings) (*database.Database, error) {
+func (a *app) openDatabaseIfSet(s *configuration) (*database.Database, error) {
 	if s.SQLURL() == "" {
 		return nil, nil
 	}
@@ -185,7 +184,7 @@ func (a *app) openDatabaseIfSet(s *settings.Settings) (*database.Database, error
 }
 
 // askDatabase asks the database a few questions, within --timeout.
-func (a *app) askDatabase(ctx context.Context, s *settings.Settings, mode database.Mode, ask func(context.Context, *database.Database) error) error {
+func (a *app) askDatabase(ctx context.Context, s *configuration, mode database.Mode, ask func(context.Context, *database.Database) error) error {
 	db, err := a.openDatabase(s, mode)
 	if err != nil {
 		return err
