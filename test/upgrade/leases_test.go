@@ -40,8 +40,13 @@ type turn struct {
 // join puts p at the given place in the line, counted from 1, and sends its grant to turns.
 func join(t *testing.T, p *process, place int, turns chan<- turn) {
 	t.Helper()
+	joinFor(t, p, worker.Ask{Name: hot}, place, turns)
+}
+
+func joinFor(t *testing.T, p *process, ask worker.Ask, place int, turns chan<- turn) {
+	t.Helper()
 	go func() {
-		g, err := try[worker.Grant](p, "Acquire", worker.Ask{Name: hot})
+		g, err := try[worker.Grant](p, "Acquire", ask)
 		turns <- turn{place, g, err}
 	}()
 	servertest.Eventually(t, fmt.Sprint("a line of ", place), func() bool { return p.inspect(hot).Waiters == place })
@@ -60,10 +65,10 @@ func TestL8TakingTurnsWithNoLine(t *testing.T) {
 				refuse[worker.Grant](other, "Acquire", worker.Ask{Name: hot, Try: true}, redislease.ErrHeld)
 				call[none](holder, "Renew", g)
 				seen := other.inspect(hot)
-				seen.Remaining, seen.Holders, seen.Limit, seen.LastToken = 0, 0, 0, 0 // the old version has only the first
+				seen.Remaining = 0
 				want(t, "the other version's view", seen, redislease.Status{
 					Name: hot, State: redislease.Held, Owner: holder.owner, Label: "a label", Token: g.Token,
-					TTL: 30 * time.Second, TakeoverDelay: 10 * time.Second,
+					TTL: 30 * time.Second, TakeoverDelay: 10 * time.Second, Holders: 1, Limit: 1, LastToken: g.Token,
 				})
 				holder.release(g)
 				want(t, "after the release", other.inspect(hot).State, redislease.Free)

@@ -17,7 +17,7 @@ import (
 )
 
 // release is the commit that the current code must work beside.
-const release = "d2b614ff81f2bfb14ec3baa31dc452745ce1094d"
+const release = "5a5e616ac8899e9192a24411077079541b223e11"
 
 const workerMain = `package main
 
@@ -67,7 +67,7 @@ var buildRelease = sync.OnceValues(func() (path string, err error) {
 	if _, err := output(".", "git", "cat-file", "-e", release); err != nil {
 		return "", fmt.Errorf("%w: %w", errNoHistory, err)
 	}
-	archive, err := output("../..", "git", "archive", "--format=zip", "-0", release)
+	archive, err := output("../..", "git", "archive", "--format=zip", "-0", release, ":!test", ":!*_test.go")
 	if err != nil {
 		return "", err
 	}

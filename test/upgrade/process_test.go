@@ -25,7 +25,6 @@ type process struct {
 	*child.Process
 	t       *testing.T
 	owner   string // "old" or "new"
-	addr    string // of its Redis
 	calls   *rpc.Client
 	mayWarn bool
 }
@@ -68,7 +67,7 @@ func start(t *testing.T, program, owner string, c worker.Config) *process {
 	cmd.Env = append(os.Environ(), worker.ConfigVariable+"="+string(config))
 	started, err := child.Start(cmd)
 	must(t, err)
-	p := &process{Process: started, t: t, owner: owner, addr: c.Addr, calls: rpc.NewClient(struct {
+	p := &process{Process: started, t: t, owner: owner, calls: rpc.NewClient(struct {
 		io.Reader
 		io.WriteCloser
 	}{&started.Stdout, started.Stdin})}

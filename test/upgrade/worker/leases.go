@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"time"
 
 	"github.com/fencepost/fencepost/fencedstore"
@@ -12,7 +13,9 @@ type Ask struct {
 	Name, Label string
 	MinToken    int64
 	WaitLimit   time.Duration // 0 for none
-	Try         bool
+	Try, Shared bool
+	Permits     int
+	MinHold     time.Duration
 }
 
 // Grant names a lease that a worker has, or had.
@@ -25,6 +28,7 @@ type Grant struct {
 type held struct {
 	lease  *redislease.Lease
 	writer *fencedstore.Writer // after Open
+	run    context.Context     // of a fleet's handler
 	result chan error          // what a fleet's handler is to return
 }
 
@@ -51,6 +55,15 @@ func (w *Worker) Acquire(a Ask, g *Grant) error {
 	if a.WaitLimit > 0 {
 		opts = append(opts, redislease.WithWaitLimit(a.WaitLimit))
 	}
+	if a.Shared {
+		opts = append(opts, redislease.WithShared())
+	}
+	if a.Permits > 0 {
+		opts = append(opts, redislease.WithPermits(a.Permits))
+	}
+	if a.MinHold > 0 {
+		opts = append(opts, redislease.WithMinHold(a.MinHold))
+	}
 	acquire := w.leases.Acquire
 	if a.Try {
 		acquire = w.leases.TryAcquire
@@ -67,6 +80,21 @@ func (w *Worker) Renew(g Grant, _ *None) error { return sent(w.find(g).lease.Ren
 
 // Release calls Lease.Release.
 func (w *Worker) Release(g Grant, _ *None) error { return sent(w.find(g).lease.Release(w.ctx)) }
+
+// Export calls Lease.Export.
+func (w *Worker) Export(g Grant, handle *string) (err error) {
+	*handle, err = w.find(g).lease.Export(w.ctx)
+	return sent(err)
+}
+
+// Resume calls Client.Resume.
+func (w *Worker) Resume(handle string, g *Grant) error {
+	lease, err := w.leases.Resume(w.ctx, handle)
+	if err == nil {
+		*g = w.hold(lease)
+	}
+	return sent(err)
+}
 
 // Revoke calls Client.Revoke.
 func (w *Worker) Revoke(g Grant, _ *None) error {

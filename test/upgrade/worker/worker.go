@@ -42,6 +42,7 @@ type None struct{}
 // Worker has a method for each call. Its leases are known by their Grant.
 type Worker struct {
 	ctx    context.Context
+	owner  string
 	leases *redislease.Client
 	store  *fencedstore.Redis
 	fleet  *fleet.Fleet
@@ -66,7 +67,7 @@ func serve() (err error) {
 	}
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	rdb := redis.NewClient(&redis.Options{Addr: c.Addr, Username: c.Username, Password: c.Password})
-	w := &Worker{ctx: context.Background(), runs: make(chan Grant), held: map[Grant]*held{}}
+	w := &Worker{ctx: context.Background(), owner: c.Owner, runs: make(chan Grant), held: map[Grant]*held{}}
 	if w.leases, err = redislease.New(rdb, redislease.Options{Owner: c.Owner, Tokens: c.Tokens, TTL: c.TTL}); err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ var sentinels = map[string]error{
 	"ErrHeld": redislease.ErrHeld, "ErrLost": redislease.ErrLost,
 	"ErrFenced": fencedstore.ErrFenced, "ErrConflict": fencedstore.ErrConflict,
 	"ErrKeyReused": fencedstore.ErrKeyReused, "ErrNotFound": fencedstore.ErrNotFound,
-	"fleet.ErrNotFound": fleet.ErrNotFound,
+	"fleet.ErrNotFound": fleet.ErrNotFound, "ErrCancelled": fleet.ErrCancelled,
 }
 
 // sent adds the names of err's sentinels to its text, which is all that net/rpc sends.

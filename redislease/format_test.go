@@ -1,0 +1,40 @@
+package redislease_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/fencepost/fencepost/redislease"
+)
+
+// These records have the counter n, which those of format1.json lack.
+func TestFormat1WithACounterOpens(t *testing.T) {
+	const handle = "AS6OQ79sQnpoT29HMzV5Zk4AAAAAAAAAAQAAAAAAAAAAAAAAZXhwb3J0ZWQ-e2Wc"
+	onEach(t, func(r *rig) {
+		r.load("testdata/format1-counted.json")
+		c := r.client(options{Tokens: redislease.TokensCounter})
+
+		if got := r.refused(c, "held"); got.Owner != "worker-1:7" || got.Token != 1798880391792346 {
+			r.Errorf("got %+v", got)
+		}
+		if got := r.status(c, "revoked"); !got.Revoked || got.Token != 1798880391801973 {
+			r.Errorf("got %+v", got)
+		}
+		for name, want := range map[string]int64{"counter": 42, "was shared": 2} {
+			if token := r.take(c, name).Token(); token != want {
+				r.Errorf("%s gave the token %d, want %d", name, token, want)
+			}
+		}
+		if token := r.take(r.client(options{}), "released").Token(); token <= 1798880391792640 {
+			r.Errorf("a released name gave the token %d", token)
+		}
+		if token := r.resume(c, handle).Token(); token != 2 {
+			r.Errorf("the handle gave the token %d", token)
+		}
+		// Its holder expired long ago, so the place is handed the name, at its minimum token.
+		r.refused(c, "line")
+		if got := r.status(c, "line"); got.Token != 100 || got.Owner != "worker-2:8" || got.Label != "next in line" || got.TTL != time.Minute {
+			r.Errorf("got %+v", got)
+		}
+	})
+}
