@@ -8,6 +8,7 @@ import (
 	"github.com/fencepost/fencepost/compare/internal/contender"
 	"github.com/fencepost/fencepost/compare/internal/plan"
 	"github.com/fencepost/fencepost/compare/internal/trial"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 func heading(row plan.Row, m trial.Measure) string {
@@ -75,7 +76,7 @@ func (r Report) ratio(row plan.Row, m trial.Measure, theirs spread) string {
 	if !ok || theirs.median == 0 {
 		return ""
 	}
-	return number(ours.median/theirs.median) + " ×"
+	return load.Figure(ours.median/theirs.median) + " ×"
 }
 
 func (r Report) writeRatios(b *strings.Builder) {
@@ -90,7 +91,7 @@ func (r Report) writeRatios(b *strings.Builder) {
 			if !ok {
 				continue
 			}
-			line := []string{title, heading(row, m), number(ours.median)}
+			line := []string{title, heading(row, m), load.Figure(ours.median)}
 			for _, rival := range rivals {
 				_, theirs, _ := r.best(row, m, rival.has)
 				line = append(line, r.ratio(row, m, theirs))
@@ -120,9 +121,9 @@ func (r Report) writeRow(b *strings.Builder, row plan.Row) {
 			case !ok:
 				line = append(line, "")
 			case s.low != s.high && (i == 0 || m == trial.WaitP99):
-				line = append(line, fmt.Sprintf("%s (%s to %s)", number(s.median), number(s.low), number(s.high)))
+				line = append(line, fmt.Sprintf("%s (%s to %s)", load.Figure(s.median), load.Figure(s.low), load.Figure(s.high)))
 			default:
-				line = append(line, number(s.median))
+				line = append(line, load.Figure(s.median))
 			}
 		}
 		lines = append(lines, line)

@@ -4,9 +4,7 @@ package report
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 
 	"github.com/fencepost/fencepost/compare/internal/contender"
 	"github.com/fencepost/fencepost/compare/internal/plan"
@@ -97,26 +95,4 @@ func (r Report) Err() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// number prints three significant digits, or a whole number with its thousands marked.
-func number(v float64) string {
-	switch size := math.Abs(v); {
-	case size >= 999.5:
-		digits := strconv.FormatFloat(size, 'f', 0, 64)
-		for i := len(digits) - 3; i > 0; i -= 3 {
-			digits = digits[:i] + "," + digits[i:]
-		}
-		if v < 0 {
-			return "-" + digits
-		}
-		return digits
-	case size >= 100 || v == 0:
-		return strconv.FormatFloat(v, 'f', 0, 64)
-	case size >= 10:
-		return strconv.FormatFloat(v, 'f', 1, 64)
-	case size >= 1:
-		return strconv.FormatFloat(v, 'f', 2, 64)
-	}
-	return strconv.FormatFloat(v, 'f', 3, 64)
 }

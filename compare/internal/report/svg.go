@@ -1,22 +1,19 @@
 package report
 
 import (
-	"bytes"
 	"errors"
-	"image/color"
 	"io"
 	"slices"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgsvg"
 
 	"github.com/fencepost/fencepost/compare/internal/contender"
 	"github.com/fencepost/fencepost/compare/internal/plan"
 	"github.com/fencepost/fencepost/compare/internal/trial"
+	"github.com/fencepost/fencepost/internal/testbed/load"
+	"github.com/fencepost/fencepost/internal/testbed/load/chart"
 )
 
 // bar is one contender's place in a panel.
@@ -52,20 +49,10 @@ func (r Report) WriteSVG(w io.Writer) error {
 		return errors.New("none of the rows that ran is plotted")
 	}
 
-	tiles := draw.Tiles{Cols: columns, Rows: (len(plots) + columns - 1) / columns, PadX: 24, PadY: 16, PadLeft: 8, PadRight: 8, PadTop: 8, PadBottom: 8}
-	canvas := vgsvg.New(columns*panelWidth, vg.Length(tiles.Rows*panelHeight))
-	page := draw.New(canvas)
-	page.SetColor(color.White)
-	page.Fill(page.Path())
-	for i, p := range plots {
-		p.Draw(tiles.At(page, i%columns, i/columns))
+	document, err := chart.SVG(columns, panelWidth, panelHeight, plots...)
+	if err == nil {
+		_, err = io.WriteString(w, document)
 	}
-	var out bytes.Buffer
-	if _, err := canvas.WriteTo(&out); err != nil {
-		return err
-	}
-	// A reader may not have the font that the text was measured in; these share its metrics.
-	_, err := w.Write(bytes.ReplaceAll(out.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,Helvetica,sans-serif")))
 	return err
 }
 
@@ -82,14 +69,11 @@ func (r Report) bars(row plan.Row, m trial.Measure) []bar {
 }
 
 func barPlot(row plan.Row, m trial.Measure, bars []bar) (*plot.Plot, error) {
-	sans := func(size vg.Length) font.Font { return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size} }
-	p := plot.New()
+	p := chart.New()
 	p.Title.Text, p.X.Label.Text = row.Title(), heading(row, m)+" (less is better)"
 	if m == trial.Rate {
 		p.X.Label.Text = heading(row, m) + " (more is better)"
 	}
-	p.Title.TextStyle.Font, p.X.Label.TextStyle.Font = sans(11), sans(9)
-	p.Y.Tick.Label.Font = sans(9)
 	p.X.Tick.Marker = plot.ConstantTicks(nil)
 	p.X.Width = 0
 
@@ -103,19 +87,18 @@ func barPlot(row plan.Row, m trial.Measure, bars []bar) (*plot.Plot, error) {
 		longest float64
 	)
 	for i, b := range bars {
-		chart, err := plotter.NewBarChart(plotter.Values{b.median}, 10)
+		drawn, err := plotter.NewBarChart(plotter.Values{b.median}, 10)
 		if err != nil {
 			return nil, err
 		}
-		chart.Horizontal, chart.XMin, chart.LineStyle.Width = true, float64(i), 0
-		chart.Color = color.RGBA{R: 0xb0, G: 0xb7, B: 0xc0, A: 0xff}
-		if b.ID == contender.Fencepost {
-			chart.Color = color.RGBA{R: 0x2b, G: 0x7b, B: 0xd6, A: 0xff}
+		drawn.Horizontal, drawn.XMin, drawn.LineStyle.Width, drawn.Color = true, float64(i), 0, chart.Grey
+		if b.Library() == contender.Fencepost {
+			drawn.Color = chart.Blue
 		}
-		p.Add(chart)
+		p.Add(drawn)
 		names = append(names, b.ID)
 		labels.XYs = append(labels.XYs, plotter.XY{X: b.high, Y: float64(i)})
-		labels.Labels = append(labels.Labels, number(b.median))
+		labels.Labels = append(labels.Labels, load.Figure(b.median))
 		ranges.XYs = append(ranges.XYs, plotter.XY{X: b.median, Y: float64(i)})
 		ranges.XErrors = append(ranges.XErrors, struct{ Low, High float64 }{b.median - b.low, b.high - b.median})
 		longest = max(longest, b.high)
@@ -131,7 +114,7 @@ func barPlot(row plan.Row, m trial.Measure, bars []bar) (*plot.Plot, error) {
 	}
 	text.Offset = vg.Point{X: 4, Y: -3}
 	for i := range text.TextStyle {
-		text.TextStyle[i].Font = sans(9)
+		text.TextStyle[i].Font = chart.Font
 	}
 	p.Add(whiskers, text)
 	p.NominalY(names...)

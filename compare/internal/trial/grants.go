@@ -4,11 +4,11 @@ import (
 	"context"
 	"math/rand/v2"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/fencepost/fencepost/compare/internal/contender"
 	"github.com/fencepost/fencepost/internal/testbed/alarm"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 // alarmLag makes sure that a sleep is over when its alarm rings.
@@ -39,7 +39,7 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 	// etcd would have to step over what earlier trials left under the same names.
 	prefix := strconv.FormatUint(uint64(rand.Uint32()), 36) + "/"
 	mutexes := make([]contender.Mutex, g.Workers)
-	err := inParallel(g.Workers, func(worker int) (err error) {
+	err := load.Each(g.Workers, goroutines, func(worker int) (err error) {
 		if mutexes[worker], err = clients[worker%g.Clients].Mutex(ctx); err != nil {
 			return err
 		}
@@ -53,14 +53,12 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 		return Sample{}, err
 	}
 
-	var (
-		found   faults
-		holders = make([]atomic.Int32, g.Names)
-		counted = newTally(g.Workers)
-	)
+	var holds, calls load.Histogram
+	counted := newTally(g.Workers, g.Names)
 	values, err := counted.measure(ctx, s, w, func(workCtx context.Context, worker int) {
 		mutex, slot := mutexes[worker], worker%g.Names
 		name := prefix + strconv.Itoa(slot)
+		ledger, holder := &counted.ledgers[slot], load.Holder(load.Tokenless(worker))
 		var punctual alarm.Alarm // or a hold's length would depend on the contender's other traffic
 		defer punctual.Close()
 		for turn, running := 0, true; running; turn++ {
@@ -72,33 +70,32 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 			}
 			since := time.Now()
 			err := mutex.Lock(workCtx, name)
-			running = counted.finish(worker, since, err == nil) && ctx.Err() == nil
+			running = counted.Finish(worker, since, err == nil) && ctx.Err() == nil
 			if err != nil {
 				if running {
-					found.fail(err)
+					counted.errors.Add(err)
 				}
 				continue
 			}
 			// After the window nothing is checked: rueidislock lets go when its context ends.
 			if running {
-				if holders[slot].Add(1) > 1 {
-					found.violate()
-				}
+				ledger.Granted(holder)
 				if g.Hold > 0 {
 					granted := time.Now()
 					punctual.Set(g.Hold + alarmLag)
 					time.Sleep(g.Hold)
-					counted.average(HoldMean, time.Since(granted))
+					holds.Record(time.Since(granted))
 				}
-				holders[slot].Add(-1)
+				ledger.Done(holder)
 			}
 			if err := mutex.Unlock(ctx); err != nil && running {
-				found.fail(err)
+				counted.errors.Add(err)
 			}
-			if g.Pause > 0 {
-				counted.average(CallsMean, time.Since(since))
+			if g.Pause > 0 && counted.IsOpen() {
+				calls.Record(time.Since(since))
 			}
 		}
 	})
-	return found.sample(values), err
+	values[HoldMean], values[CallsMean] = holds.Mean(), calls.Mean()
+	return counted.sample(values, 0), err
 }

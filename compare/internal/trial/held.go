@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/fencepost/fencepost/compare/internal/contender"
 	"github.com/fencepost/fencepost/compare/internal/host"
 	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -43,7 +43,7 @@ func (h Held) Run(ctx context.Context, s Server, _ contender.Contender, w Window
 	if err != nil {
 		return Sample{}, err
 	}
-	err = inParallel(h.Leases, func(i int) (err error) {
+	err = load.Each(h.Leases, goroutines, func(i int) (err error) {
 		label := redislease.WithLabel(fmt.Sprintf("%0*d", textSize, i))
 		if leases[i], err = client.Acquire(ctx, fmt.Sprintf("thread/%06d", i), label); err == nil {
 			// A real holder watches its context, so that channel is part of the cost.
@@ -71,7 +71,7 @@ func (h Held) Run(ctx context.Context, s Server, _ contender.Contender, w Window
 
 	// Redis is asked too: a lease counts as kept only if both sides say so.
 	var lost atomic.Int64
-	err = inParallel(h.Leases, func(i int) error {
+	err = load.Each(h.Leases, goroutines, func(i int) error {
 		lease := leases[i]
 		status, err := client.Inspect(ctx, lease.Name())
 		if err != nil {
@@ -93,25 +93,4 @@ func (h Held) Run(ctx context.Context, s Server, _ contender.Contender, w Window
 	}
 	addCosts(values, from, to, n*to.at.Sub(from.at).Seconds())
 	return Sample{Values: values}, err
-}
-
-// inParallel calls do with each number below n, and returns the first error.
-func inParallel(n int, do func(i int) error) error {
-	const goroutines = 4096 // enough to fill a long link
-	var (
-		found faults
-		group sync.WaitGroup
-	)
-	for first := range min(n, goroutines) {
-		group.Go(func() {
-			for i := first; i < n; i += goroutines {
-				if err := do(i); err != nil {
-					found.fail(err)
-					return
-				}
-			}
-		})
-	}
-	group.Wait()
-	return found.first
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fencepost/fencepost/compare/internal/contender"
 	"github.com/fencepost/fencepost/compare/internal/host"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 const (
@@ -78,14 +79,15 @@ func (Killed) Run(ctx context.Context, s Server, c contender.Contender, _ Window
 	}
 
 	var (
-		found         faults
+		found         = newTally(0, 0)
+		early         int64
 		waiters       sync.WaitGroup
 		free, granted [victimNames]time.Time
 	)
 	for i := range victimNames {
 		waiters.Go(func() {
 			if err := lock(ctx, client, victimName(i)); err != nil {
-				found.fail(err)
+				found.errors.Add(err)
 				return
 			}
 			granted[i] = time.Now()
@@ -98,7 +100,7 @@ func (Killed) Run(ctx context.Context, s Server, c contender.Contender, _ Window
 		asked := time.Now()
 		left, err := client.FreeIn(ctx, victimName(i))
 		if err != nil {
-			found.fail(err)
+			found.errors.Add(err)
 		} else if left > 0 && left < 2*victimTTL {
 			// Anything else means that the machine stalled, and the waiter's longer TTL was read.
 			free[i] = asked.Add(left)
@@ -113,13 +115,13 @@ func (Killed) Run(ctx context.Context, s Server, c contender.Contender, _ Window
 		}
 		late := granted[i].Sub(free[i])
 		if late < -rounding {
-			found.violate()
+			early++
 		}
 		lateness = append(lateness, late)
 	}
 	values := map[Measure]float64{}
 	if slices.Sort(lateness); len(lateness) > 0 {
-		values[Lateness] = millis(lateness[len(lateness)/2])
+		values[Lateness] = load.Millis(lateness[len(lateness)/2])
 	}
-	return found.sample(values), ctx.Err()
+	return found.sample(values, early), ctx.Err()
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/fencepost/fencepost/compare/internal/contender"
@@ -31,8 +32,8 @@ func (v Saves) Run(ctx context.Context, s Server, c contender.Contender, w Windo
 		}
 	}
 
-	var found faults
-	counted := newTally(v.Writers)
+	var wrong atomic.Int64
+	counted := newTally(v.Writers, v.Writers)
 	values, err := counted.measure(ctx, s, w, func(_ context.Context, worker int) {
 		data := make([]byte, v.Size)
 		_, _ = rand.Read(data) // never fails
@@ -40,17 +41,17 @@ func (v Saves) Run(ctx context.Context, s Server, c contender.Contender, w Windo
 			binary.BigEndian.PutUint64(data, n)
 			since := time.Now()
 			if err := savers[worker].Save(ctx, data); err != nil {
-				found.fail(err)
+				counted.errors.Add(err)
 				return
 			}
-			running = counted.finish(worker, since, true)
+			running = counted.Finish(worker, since, true)
 		}
 		switch saved, err := savers[worker].Load(ctx); {
 		case err != nil:
-			found.fail(err)
+			counted.errors.Add(err)
 		case !bytes.Equal(saved, data):
-			found.violate()
+			wrong.Add(1)
 		}
 	})
-	return found.sample(values), err
+	return counted.sample(values, wrong.Load()), err
 }

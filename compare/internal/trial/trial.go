@@ -2,6 +2,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -12,6 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/compare/internal/host"
+	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 // A Measure is something that a trial can report.
@@ -39,9 +42,9 @@ const (
 type Sample struct {
 	Values map[Measure]float64
 	// Violations counts broken promises, such as two holders at once.
-	Violations int
+	Violations int64
 	// Errors counts failed calls, and Err is the first of them.
-	Errors int
+	Errors int64
 	Err    error
 }
 
@@ -105,31 +108,50 @@ func addCosts(values map[Measure]float64, from, to usage, n float64) {
 	}
 }
 
-// faults gathers what goes wrong on many goroutines.
-type faults struct {
-	mu                 sync.Mutex
-	violations, errors int
-	first              error
+// A Window is the part of a trial that counts. Workers run from before it opens
+// until after it closes, so neither connecting nor winding down is measured.
+type Window struct {
+	WarmUp, Length time.Duration
 }
 
-func (f *faults) violate() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.violations++
+// A tally is what a trial's workers enter.
+type tally struct {
+	*load.Window
+	ledgers []load.Ledger // by name
+	errors  load.Errors
 }
 
-func (f *faults) fail(err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.errors++; f.first == nil {
-		f.first = err
+func newTally(workers, names int) *tally {
+	return &tally{Window: load.NewWindow(workers), ledgers: make([]load.Ledger, names)}
+}
+
+// measure runs work for each worker, under a context that ends with the window, and returns its measures.
+func (t *tally) measure(ctx context.Context, s Server, w Window, work func(ctx context.Context, worker int)) (map[Measure]float64, error) {
+	workCtx, stop := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	workers.Go(func() { load.Together(len(t.Counts), func(worker int) { work(workCtx, worker) }) })
+	pause.For(ctx, w.WarmUp)
+	from, fromErr := s.usage(ctx)
+	t.Open()
+	pause.For(ctx, w.Length)
+	t.Close()
+	to, toErr := s.usage(ctx)
+	stop()
+	workers.Wait()
+
+	values := map[Measure]float64{
+		Rate: t.Rate(), Fairness: t.Fairness(len(t.ledgers)),
+		WaitP50: t.Waits.At(50), WaitP99: t.Waits.At(99), WaitMax: t.Waits.At(100),
 	}
+	// The readings lie a little outside the window, so scale the work to their span.
+	addCosts(values, from, to, values[Rate]*to.at.Sub(from.at).Seconds())
+	return values, cmp.Or(ctx.Err(), fromErr, toErr)
 }
 
-func (f *faults) sample(values map[Measure]float64) Sample {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return Sample{Values: values, Violations: f.violations, Errors: f.errors, Err: f.first}
+// sample adds violations to those in the ledgers.
+func (t *tally) sample(values map[Measure]float64, violations int64) Sample {
+	return Sample{values, violations + load.Total(t.ledgers).Violations, t.errors.Count(), t.errors.First()}
 }
 
-func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+// goroutines are enough to fill a long link.
+const goroutines = 4096

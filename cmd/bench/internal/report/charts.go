@@ -7,27 +7,18 @@ import (
 	"strings"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgsvg"
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
-)
-
-var (
-	blue   = color.RGBA{R: 0x2b, G: 0x7b, B: 0xd6, A: 0xff}
-	orange = color.RGBA{R: 0xe0, G: 0x86, B: 0x00, A: 0xff}
-	red    = color.RGBA{R: 0xc6, G: 0x28, B: 0x28, A: 0xff}
-	ink    = color.RGBA{R: 0x1c, G: 0x24, B: 0x30, A: 0xff}
-	faint  = color.RGBA{R: 0xe4, G: 0xe8, B: 0xed, A: 0xff}
+	"github.com/fencepost/fencepost/internal/testbed/load"
+	"github.com/fencepost/fencepost/internal/testbed/load/chart"
 )
 
 // maxBars is the most workers that get a bar each. More are drawn as a line.
 const maxBars = 128
 
-type chart struct {
+type figure struct {
 	Title string
 	Wide  bool
 	// SVG is trusted, since plots hold only numbers and this package's own words.
@@ -35,58 +26,45 @@ type chart struct {
 }
 
 // charts draws whatever applies to a result.
-func charts(res scenario.Result) ([]chart, error) {
+func charts(res scenario.Result) ([]figure, error) {
 	var quiet, busy *scenario.Latency
 	if res.Renewing != nil {
 		quiet, busy = res.Renew, res.DuringSaves.Renew
 	}
-	var drawn []chart
+	var drawn []figure
 	for _, c := range []struct {
-		chart
+		figure
 		applies bool
 		fill    func(*plot.Plot) error
 	}{
-		{chart{Title: "Tokens of one name over time", Wide: true}, len(res.Timeline) > 0, timeline(res.Timeline)},
-		{chart{Title: "Wait percentiles"}, res.Wait != nil, percentiles(curve{"", res.Wait})},
-		{chart{Title: "Grants a worker"}, len(res.GrantsByWorker) > 1, grantsByWorker(res.GrantsByWorker)},
-		{chart{Title: "Renewal percentiles"}, quiet != nil, percentiles(curve{"quiet", quiet}, curve{"during saves", busy})},
-		{chart{Title: "Save percentiles"}, res.Save != nil, percentiles(curve{"", res.Save})},
+		{figure{Title: "Tokens of one name over time", Wide: true}, len(res.Timeline) > 0, timeline(res.Timeline)},
+		{figure{Title: "Wait percentiles"}, res.Wait != nil, percentiles(curve{"", res.Wait})},
+		{figure{Title: "Grants a worker"}, len(res.GrantsByWorker) > 1, grantsByWorker(res.GrantsByWorker)},
+		{figure{Title: "Renewal percentiles"}, quiet != nil, percentiles(curve{"quiet", quiet}, curve{"during saves", busy})},
+		{figure{Title: "Save percentiles"}, res.Save != nil, percentiles(curve{"", res.Save})},
 	} {
 		if !c.applies {
 			continue
 		}
-		p := newPlot()
+		p, grid := chart.New(), plotter.NewGrid()
+		grid.Vertical.Color, grid.Horizontal.Color = chart.Faint, chart.Faint
+		p.Add(grid)
 		if err := c.fill(p); err != nil {
 			return nil, err
 		}
-		canvas := vgsvg.New(380, 190)
+		width, height := vg.Length(380), vg.Length(190)
 		if c.Wide {
-			canvas = vgsvg.New(780, 270)
+			width, height = 780, 270
 		}
-		p.Draw(draw.Crop(draw.New(canvas), 2, -10, 2, -4))
-		var document strings.Builder
-		if _, err := canvas.WriteTo(&document); err != nil {
+		document, err := chart.SVG(1, width, height, p)
+		if err != nil {
 			return nil, err
 		}
-		_, element, _ := strings.Cut(document.String(), "<svg")
+		_, element, _ := strings.Cut(document, "<svg")
 		c.SVG = template.HTML(`<svg role="img" aria-label="` + c.Title + `"` + element)
-		drawn = append(drawn, c.chart)
+		drawn = append(drawn, c.figure)
 	}
 	return drawn, nil
-}
-
-func newPlot() *plot.Plot {
-	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
-	p := plot.New()
-	p.Legend.TextStyle.Font, p.Legend.Top, p.Legend.Left, p.Legend.XOffs = sans, true, true, 6
-	p.Legend.Padding = 4
-	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Label.Padding = sans, sans, 3
-	}
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = faint, faint
-	p.Add(grid)
-	return p
 }
 
 type curve struct {
@@ -109,7 +87,7 @@ func percentiles(curves ...curve) func(*plot.Plot) error {
 			if err != nil {
 				return err
 			}
-			line.Color, line.Width = []color.Color{blue, orange}[i], 1.6
+			line.Color, line.Width = []color.Color{chart.Blue, chart.Orange}[i], 1.6
 			p.Add(line)
 			if c.label != "" {
 				p.Legend.Add(c.label, line)
@@ -138,14 +116,14 @@ func grantsByWorker(grants []int64) func(*plot.Plot) error {
 			if err != nil {
 				return err
 			}
-			bars.Color, bars.LineStyle.Width, bars.XMin = blue, 0, 1
+			bars.Color, bars.LineStyle.Width, bars.XMin = chart.Blue, 0, 1
 			p.Add(bars)
 		} else {
 			line, err := plotter.NewLine(points)
 			if err != nil {
 				return err
 			}
-			line.Color = blue
+			line.Color = chart.Blue
 			p.Add(line)
 		}
 		p.X.Label.Text, p.X.Tick.Marker = "worker", wholeTicks{}
@@ -164,7 +142,7 @@ func (wholeTicks) Ticks(low, high float64) []plot.Tick {
 	}
 	var ticks []plot.Tick
 	for v := math.Ceil(low/step) * step; v <= high; v += step {
-		ticks = append(ticks, plot.Tick{Value: v, Label: whole(int64(v))})
+		ticks = append(ticks, plot.Tick{Value: v, Label: load.Whole(int64(v))})
 	}
 	return ticks
 }

@@ -15,7 +15,7 @@ var pageSource string
 func (r Report) WriteHTML(w io.Writer) error {
 	type section struct {
 		Name   string
-		Charts []chart
+		Charts []figure
 		Stale  []scenario.Moment
 	}
 	var sections []section

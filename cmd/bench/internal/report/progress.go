@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 // A Console is standard error, with a progress line at its foot if it is a
@@ -87,10 +88,10 @@ func (c *Console) show(line string) {
 }
 
 func progressLine(s scenario.Scenario, p *scenario.Progress, elapsed time.Duration) string {
-	line := fmt.Sprintf("%s %.1fs/%v  grants %s", s.Name, elapsed.Seconds(), s.Duration, whole(p.Grants.Load()))
-	for i, n := range []int64{p.Errors.Load(), p.Renewals.Load(), p.Saves.Load()} {
+	line := fmt.Sprintf("%s %.1fs/%v  grants %s", s.Name, elapsed.Seconds(), s.Duration, load.Whole(p.Grants.Load()))
+	for i, n := range []int64{p.Errors.Count(), p.Renewals.Load(), p.Saves.Load()} {
 		if n > 0 {
-			line += "  " + []string{"errors", "renewals", "saves"}[i] + " " + whole(n)
+			line += "  " + []string{"errors", "renewals", "saves"}[i] + " " + load.Whole(n)
 		}
 	}
 	// A line that wrapped could not be blanked.

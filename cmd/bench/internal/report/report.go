@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
 	"github.com/fencepost/fencepost/internal/safetext"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 // A Report is one run of bench.
@@ -56,17 +56,17 @@ func (r Report) problems() []string {
 			n    int64
 			text string
 		}{
-			{res.StaleAccepted, "stale writes accepted: %s of " + whole(res.StaleTried)},
+			{res.StaleAccepted, "stale writes accepted: %s of " + load.Whole(res.StaleTried)},
 			{res.LostIncrements, "increments lost: %s"},
 			{res.Overlaps, "grants while another lease was live: %s"},
 			{res.TokensNotGrown, "tokens that did not grow: %s"},
 		} {
 			if p.n > 0 {
-				lines = append(lines, res.Scenario+": "+fmt.Sprintf(p.text, whole(p.n)))
+				lines = append(lines, res.Scenario+": "+fmt.Sprintf(p.text, load.Whole(p.n)))
 			}
 		}
 		if res.Errors > 0 {
-			lines = append(lines, fmt.Sprintf("%s: errors: %s; the first: %s", res.Scenario, whole(res.Errors), safetext.Message(res.FirstError)))
+			lines = append(lines, fmt.Sprintf("%s: errors: %s; the first: %s", res.Scenario, load.Whole(res.Errors), safetext.Message(res.FirstError)))
 		}
 	}
 	if grants == 0 && len(lines) == 0 {
@@ -96,29 +96,7 @@ func (r Report) Verdict() string {
 		held = append(held, "no increment lost")
 	}
 	if stale > 0 {
-		held = append(held, fmt.Sprintf("%s of %[1]s stale writes refused", whole(stale)))
+		held = append(held, fmt.Sprintf("%s of %[1]s stale writes refused", load.Whole(stale)))
 	}
 	return "PASS: " + strings.Join(held, ", ") + "."
-}
-
-// whole marks a number's thousands.
-func whole(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-// figure prints about three significant digits.
-func figure(v float64) string {
-	switch {
-	case v >= 99.95:
-		return whole(int64(v + 0.5))
-	case v >= 10:
-		return strconv.FormatFloat(v, 'f', 1, 64)
-	case v >= 1:
-		return strconv.FormatFloat(v, 'f', 2, 64)
-	}
-	return strconv.FormatFloat(v, 'f', 3, 64)
 }

@@ -8,16 +8,17 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestEachFindingFailsTheRunAndIsNamed(t *testing.T) {
 	for want, res := range map[string]scenario.Result{
-		"stale writes accepted: 2 of 3":          {Grants: 1, Findings: scenario.Findings{StaleTried: 3, StaleAccepted: 2}},
-		"increments lost: 1,200":                 {Grants: 1, Findings: scenario.Findings{LostIncrements: 1200}},
-		"grants while another lease was live: 1": {Grants: 1, Findings: scenario.Findings{Overlaps: 1}},
-		"tokens that did not grow: 1":            {Grants: 1, Findings: scenario.Findings{TokensNotGrown: 1}},
+		"stale writes accepted: 2 of 3":          {Grants: 1, Findings: load.Findings{StaleTried: 3, StaleAccepted: 2}},
+		"increments lost: 1,200":                 {Grants: 1, Findings: load.Findings{LostIncrements: 1200}},
+		"grants while another lease was live: 1": {Grants: 1, Findings: load.Findings{Overlaps: 1}},
+		"tokens that did not grow: 1":            {Grants: 1, Findings: load.Findings{TokensNotGrown: 1}},
 		`errors: 1; the first: bad\x1b[2J`:       {Grants: 1, Errors: 1, FirstError: "bad\x1b[2J"},
 		"nothing was measured":                   {},
 	} {
@@ -35,7 +36,7 @@ func TestEachFindingFailsTheRunAndIsNamed(t *testing.T) {
 func TestTheTableHasOnlyWhatApplies(t *testing.T) {
 	r := Report{Server: "redis 7.0.15", Results: []scenario.Result{
 		{Scenario: "solo", Workers: 1, Clients: 1, Names: 1, Seconds: 3, Grants: 30000, Wait: &scenario.Latency{P50: 0.05, P99: 12.34, Max: 1500}},
-		{Scenario: "zombie", Workers: 4, Clients: 1, Names: 4, Seconds: 3, Grants: 8, Findings: scenario.Findings{StaleTried: 4}},
+		{Scenario: "zombie", Workers: 4, Clients: 1, Names: 4, Seconds: 3, Grants: 8, Findings: load.Findings{StaleTried: 4}},
 	}}
 	const want = `server: redis 7.0.15
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
 	"github.com/fencepost/fencepost/internal/safetext"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/internal/units"
 )
 
@@ -39,7 +40,7 @@ func (r Report) table() [][]string {
 				if l == nil {
 					return "", false
 				}
-				return figure([]float64{l.P50, l.P99, l.Max}[i]), true
+				return load.Figure([]float64{l.P50, l.P99, l.Max}[i]), true
 			})
 		}
 	}
@@ -50,38 +51,40 @@ func (r Report) table() [][]string {
 			}
 			return scenario.Renewing{}
 		}
-		line(label+"renewals", func(res scenario.Result) (string, bool) { return whole(half(res).Renewals), of(res) != nil })
+		line(label+"renewals", func(res scenario.Result) (string, bool) { return load.Whole(half(res).Renewals), of(res) != nil })
 		latency(label+"renew", func(res scenario.Result) *scenario.Latency { return half(res).Renew })
 		line(label+"least left, ms", func(res scenario.Result) (string, bool) {
 			n := half(res)
-			return figure(n.LeastLeftMS) + " of " + figure(n.TTLMS), n.Renewals > 0
+			return load.Figure(n.LeastLeftMS) + " of " + load.Figure(n.TTLMS), n.Renewals > 0
 		})
 	}
 
 	line("scenario", func(res scenario.Result) (string, bool) { return res.Scenario, true })
-	line("workers", func(res scenario.Result) (string, bool) { return whole(int64(res.Workers)), true })
-	line("clients", func(res scenario.Result) (string, bool) { return whole(int64(res.Clients)), true })
-	line("names", func(res scenario.Result) (string, bool) { return whole(int64(res.Names)), true })
-	line("permits", func(res scenario.Result) (string, bool) { return whole(int64(res.Permits)), res.Permits > 0 })
-	line("hold, ms", func(res scenario.Result) (string, bool) { return figure(res.HoldMS), res.HoldMS > 0 })
+	line("workers", func(res scenario.Result) (string, bool) { return load.Whole(int64(res.Workers)), true })
+	line("clients", func(res scenario.Result) (string, bool) { return load.Whole(int64(res.Clients)), true })
+	line("names", func(res scenario.Result) (string, bool) { return load.Whole(int64(res.Names)), true })
+	line("permits", func(res scenario.Result) (string, bool) { return load.Whole(int64(res.Permits)), res.Permits > 0 })
+	line("hold, ms", func(res scenario.Result) (string, bool) { return load.Figure(res.HoldMS), res.HoldMS > 0 })
 	line("payload", func(res scenario.Result) (string, bool) {
 		return units.FormatSize(res.PayloadBytes), res.PayloadBytes > 0
 	})
 	line("writes", func(res scenario.Result) (string, bool) { return "unfenced", res.Unfenced })
-	line("seconds", func(res scenario.Result) (string, bool) { return figure(res.Seconds), true })
-	line("grants", func(res scenario.Result) (string, bool) { return whole(res.Grants), true })
-	line("grants a second", func(res scenario.Result) (string, bool) { return figure(res.GrantsPerSec), res.GrantsByWorker != nil })
+	line("seconds", func(res scenario.Result) (string, bool) { return load.Figure(res.Seconds), true })
+	line("grants", func(res scenario.Result) (string, bool) { return load.Whole(res.Grants), true })
+	line("grants a second", func(res scenario.Result) (string, bool) {
+		return load.Figure(res.GrantsPerSec), res.GrantsByWorker != nil
+	})
 	latency("wait", func(res scenario.Result) *scenario.Latency { return res.Wait })
-	line("unfinished waits", func(res scenario.Result) (string, bool) { return whole(res.Unfinished), res.Unfinished > 0 })
+	line("unfinished waits", func(res scenario.Result) (string, bool) { return load.Whole(res.Unfinished), res.Unfinished > 0 })
 	line("fairness", func(res scenario.Result) (string, bool) { return fmt.Sprintf("%.3f", res.Fairness), res.Fairness > 0 })
-	line("saves a second", func(res scenario.Result) (string, bool) { return figure(res.SavesPerSec), res.Saves > 0 })
+	line("saves a second", func(res scenario.Result) (string, bool) { return load.Figure(res.SavesPerSec), res.Saves > 0 })
 	latency("save", func(res scenario.Result) *scenario.Latency { return res.Save })
 	renewing("", func(res scenario.Result) *scenario.Renewing { return res.Renewing })
 	renewing("in saves: ", func(res scenario.Result) *scenario.Renewing { return res.DuringSaves })
-	line("stale writes tried", func(res scenario.Result) (string, bool) { return whole(res.StaleTried), res.StaleTried > 0 })
-	line("stale writes accepted", func(res scenario.Result) (string, bool) { return whole(res.StaleAccepted), res.StaleTried > 0 })
-	line("errors", func(res scenario.Result) (string, bool) { return whole(res.Errors), true })
-	line("violations", func(res scenario.Result) (string, bool) { return whole(res.Violations), true })
+	line("stale writes tried", func(res scenario.Result) (string, bool) { return load.Whole(res.StaleTried), res.StaleTried > 0 })
+	line("stale writes accepted", func(res scenario.Result) (string, bool) { return load.Whole(res.StaleAccepted), res.StaleTried > 0 })
+	line("errors", func(res scenario.Result) (string, bool) { return load.Whole(res.Errors), true })
+	line("violations", func(res scenario.Result) (string, bool) { return load.Whole(res.Violations), true })
 	return lines
 }
 

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/scenario"
+	"github.com/fencepost/fencepost/internal/testbed/load/chart"
 )
 
 // timeline gives each token a lane, in their order. A stale write shows in its
@@ -44,7 +45,7 @@ func timeline(moments []scenario.Moment) func(*plot.Plot) error {
 			if err != nil {
 				return err
 			}
-			held.Color, held.Width = blue, 5
+			held.Color, held.Width = chart.Blue, 5
 			p.Add(held)
 			if lane == 0 {
 				p.Legend.Add("lease held", held)
@@ -67,10 +68,10 @@ func addMarks(p *plot.Plot, marks map[scenario.MomentKind]plotter.XYs) error {
 		color  color.Color
 		radius vg.Length
 	}{
-		{scenario.CutOff, "holder cut off", draw.BoxGlyph{}, orange, 6},
-		{scenario.Saved, "checkpoint saved", draw.CircleGlyph{}, ink, 3},
-		{scenario.StaleRefused, "stale write refused", boldCross{}, red, 5},
-		{scenario.StaleAccepted, "stale write ACCEPTED", draw.PyramidGlyph{}, red, 7},
+		{scenario.CutOff, "holder cut off", draw.BoxGlyph{}, chart.Orange, 6},
+		{scenario.Saved, "checkpoint saved", draw.CircleGlyph{}, chart.Ink, 3},
+		{scenario.StaleRefused, "stale write refused", boldCross{}, chart.Red, 5},
+		{scenario.StaleAccepted, "stale write ACCEPTED", draw.PyramidGlyph{}, chart.Red, 7},
 	} {
 		if len(marks[style.kind]) == 0 {
 			continue

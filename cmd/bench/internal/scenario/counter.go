@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -27,7 +28,7 @@ func counterOf(data []byte) int64 {
 // A counter is one holder's view of a name's checkpoint.
 type counter struct {
 	run    *run
-	ledger *ledger
+	ledger *load.Ledger
 	writer *fencedstore.Writer
 	value  int64
 	data   []byte
@@ -45,7 +46,7 @@ func (r *run) newStore(rdb redis.UniversalClient) (store fencedstore.Store, err 
 }
 
 // openCounter fences the checkpoint and reads it.
-func (r *run) openCounter(store fencedstore.Store, lease *redislease.Lease, l *ledger) (*counter, error) {
+func (r *run) openCounter(store fencedstore.Store, lease *redislease.Lease, l *load.Ledger) (*counter, error) {
 	writer, err := fencedstore.Open(r.calls, store, lease)
 	if err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func (c *counter) increment() error {
 	_, err := c.writer.Save(c.run.calls, c.next())
 	c.wrote(err)
 	if err == nil {
-		c.run.saves.record(time.Since(since))
+		c.run.saves.Record(time.Since(since))
 		c.run.progress.Saves.Add(1)
 	}
 	return err
@@ -83,9 +84,9 @@ func (c *counter) wrote(err error) {
 	switch {
 	case err == nil:
 		c.value++
-		c.ledger.incremented(true)
+		c.ledger.Incremented(true)
 	case errors.Is(err, fencedstore.ErrUnknownOutcome):
-		c.ledger.incremented(false)
+		c.ledger.Incremented(false)
 	}
 }
 
@@ -94,13 +95,13 @@ func (r *run) verifyCounters() {
 	if r.reader == nil || r.Payload == 0 {
 		return
 	}
-	together(min(r.Workers, r.Names), func(i int) {
+	load.Together(min(r.Workers, r.Names), func(i int) {
 		l := &r.ledgers[i]
-		checkpoint, err := r.reader.Get(r.calls, l.name)
+		checkpoint, err := r.reader.Get(r.calls, l.Name)
 		if err != nil && !errors.Is(err, fencedstore.ErrNotFound) {
 			r.fail(fmt.Errorf("the final counter could not be checked: %w", err))
 			return
 		}
-		l.settle(counterOf(checkpoint.Data))
+		l.Settle(counterOf(checkpoint.Data))
 	})
 }

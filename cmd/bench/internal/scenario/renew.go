@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -49,14 +51,14 @@ func keepLeases(r *run) error {
 
 	r.startClock(2*half + patience + time.Duration(r.Names)*time.Millisecond)
 	current.Store(&quiet)
-	pause(r.asking, half)
+	pause.For(r.asking, half)
 	current.Store(&busy)
 	end := time.Now().Add(half)
-	together(min(r.Workers, r.Names), func(i int) {
+	load.Together(min(r.Workers, r.Names), func(i int) {
 		r.keepSaving(clients, leases, i, func() bool { return time.Now().After(end) || r.asking.Err() != nil })
 	})
 	current.Store(nil)
-	r.stopClock()
+	r.window.Close()
 
 	r.result.Renewing, r.result.DuringSaves = quiet.summarise(ttl), busy.summarise(ttl)
 	if r.progress.Renewals.Load() == 0 {
@@ -67,25 +69,23 @@ func keepLeases(r *run) error {
 
 // renewals gathers the renewals in one half of the scenario.
 type renewals struct {
-	latencies histogram
+	latencies load.Histogram
 
 	mu        sync.Mutex
-	count     int64
 	leastLeft time.Duration
 }
 
 func (n *renewals) record(e redislease.Event) {
-	n.latencies.record(e.Latency)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.count++; n.count == 1 || e.Remaining < n.leastLeft {
+	if n.latencies.Record(e.Latency); n.latencies.Count() == 1 || e.Remaining < n.leastLeft {
 		n.leastLeft = e.Remaining
 	}
 }
 
 func (n *renewals) summarise(ttl time.Duration) *Renewing {
-	latency := n.latencies.latency()
+	latency := latencyOf(&n.latencies)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return &Renewing{Renewals: n.count, Renew: latency, LeastLeftMS: millis(n.leastLeft), TTLMS: millis(ttl)}
+	return &Renewing{Renewals: n.latencies.Count(), Renew: latency, LeastLeftMS: load.Millis(n.leastLeft), TTLMS: load.Millis(ttl)}
 }

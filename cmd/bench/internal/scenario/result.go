@@ -2,10 +2,9 @@ package scenario
 
 import (
 	"math"
-	"sync"
 	"time"
 
-	hdrhistogram "github.com/HdrHistogram/hdrhistogram-go"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
 // A Result is what one scenario measured and found. docs/bench.md
@@ -38,7 +37,7 @@ type Result struct {
 	Errors     int64  `json:"errors"`
 	FirstError string `json:"first_error,omitempty"`
 
-	Findings
+	load.Findings
 
 	GrantsByWorker []int64  `json:"-"`
 	Timeline       []Moment `json:"-"`
@@ -51,17 +50,6 @@ type Renewing struct {
 	// LeastLeftMS is the least time that any lease had left when its renewal came back.
 	LeastLeftMS float64 `json:"least_left_ms"`
 	TTLMS       float64 `json:"ttl_ms"`
-}
-
-// Findings are the outcome of the checks.
-type Findings struct {
-	StaleTried     int64 `json:"stale_writes_tried"`
-	StaleAccepted  int64 `json:"stale_writes_accepted"`
-	Overlaps       int64 `json:"overlapping_holders"`
-	TokensNotGrown int64 `json:"tokens_not_grown"`
-	LostIncrements int64 `json:"lost_increments"`
-	// Violations is the sum of all the above but StaleTried.
-	Violations int64 `json:"violations"`
 }
 
 // Latency summarises a histogram, in milliseconds.
@@ -101,55 +89,17 @@ const (
 	StaleAccepted
 )
 
-// histogram records durations from many goroutines, in microseconds.
-type histogram struct {
-	mu     sync.Mutex
-	values *hdrhistogram.Histogram
-}
-
-const longestRecorded = 24 * time.Hour
-
-func (h *histogram) record(d time.Duration) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.values == nil {
-		h.values = hdrhistogram.New(1, longestRecorded.Microseconds(), 3)
-	}
-	// Only a value out of range is refused.
-	_ = h.values.RecordValue(min(max(d, 0), longestRecorded).Microseconds())
-}
-
-// latency returns nil if nothing was recorded.
-func (h *histogram) latency() *Latency {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.values == nil {
+// latencyOf returns nil if nothing was recorded.
+func latencyOf(h *load.Histogram) *Latency {
+	if h.Count() == 0 {
 		return nil
 	}
-	at := func(percent float64) float64 {
-		return float64(max(h.values.ValueAtPercentile(percent), h.values.Min())) / 1000
-	}
-	l := &Latency{P50: at(50), P90: at(90), P99: at(99), P999: at(99.9), Max: at(100)}
+	l := &Latency{P50: h.At(50), P90: h.At(90), P99: h.At(99), P999: h.At(99.9), Max: h.At(100)}
 	for step := range 4*CurveSteps + 1 {
-		l.Curve = append(l.Curve, at(100-100*math.Pow(10, -float64(step)/CurveSteps)))
+		l.Curve = append(l.Curve, h.At(100-100*math.Pow(10, -float64(step)/CurveSteps)))
 	}
 	return l
 }
-
-// jain returns Jain's fairness index: 1 if all counts are equal, and 1/n if one has all.
-func jain(counts []int64) float64 {
-	var sum, squares float64
-	for _, n := range counts {
-		sum += float64(n)
-		squares += float64(n) * float64(n)
-	}
-	if sum == 0 {
-		return 0
-	}
-	return sum * sum / (float64(len(counts)) * squares)
-}
-
-func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 func rounded(v float64, places int) float64 {
 	scale := math.Pow10(places)

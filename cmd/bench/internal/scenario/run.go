@@ -7,13 +7,14 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -26,7 +27,8 @@ const (
 
 // Progress counts what a running scenario has done. Any goroutine may read it.
 type Progress struct {
-	Grants, Saves, Renewals, Errors atomic.Int64
+	Grants, Saves, Renewals atomic.Int64
+	Errors                  load.Errors
 }
 
 // run is the state of one scenario while it runs.
@@ -42,28 +44,27 @@ type run struct {
 	stopAsking, stopCalls    context.CancelFunc
 
 	started time.Time
-	elapsed time.Duration
-	ledgers []ledger
+	window  *load.Window
+	ledgers []load.Ledger
 	reader  fencedstore.Store // for the final reading of the counters
 	opened  []io.Closer
 
-	waits, saves histogram
-	unfinished   atomic.Int64
-	firstError   atomic.Pointer[error]
+	saves      load.Histogram
+	unfinished atomic.Int64
 	// result holds the fields that only some scenarios set.
 	result Result
 }
 
 func newRun(ctx context.Context, s Scenario, env Env, progress *Progress) *run {
-	r := &run{Scenario: s, env: env, progress: progress, interrupt: ctx, ledgers: make([]ledger, s.Names)}
+	r := &run{Scenario: s, env: env, progress: progress, interrupt: ctx, window: load.NewWindow(s.Workers), ledgers: make([]load.Ledger, s.Names)}
 	r.asking, r.stopAsking = context.WithCancel(ctx)
 	r.calls, r.stopCalls = context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(r.asking, func() {
-		pause(r.calls, patience)
+		pause.For(r.calls, patience)
 		r.stopCalls()
 	})
 	for i := range r.ledgers {
-		r.ledgers[i].name = s.Name + "/" + strconv.Itoa(i)
+		r.ledgers[i].Name = s.Name + "/" + strconv.Itoa(i)
 	}
 	return r
 }
@@ -128,44 +129,35 @@ func (r *run) close() {
 // startClock starts the measured time, and stops all waiting after limit.
 func (r *run) startClock(limit time.Duration) {
 	r.started = time.Now()
+	r.window.Open()
 	timer := time.AfterFunc(max(limit, r.Duration), r.stopAsking) // max, in case limit overflowed
 	context.AfterFunc(r.asking, func() { timer.Stop() })
 }
 
-// stopClock ends the measured time, if it is running.
-func (r *run) stopClock() {
-	if r.elapsed == 0 && !r.started.IsZero() {
-		r.elapsed = max(time.Since(r.started), 1)
-	}
-}
-
 func (r *run) timeIsUp() bool { return time.Since(r.started) >= r.Duration || r.asking.Err() != nil }
 
-func (r *run) fail(err error) {
-	r.progress.Errors.Add(1)
-	r.firstError.CompareAndSwap(nil, &err)
-}
+func (r *run) fail(err error) { r.progress.Errors.Add(err) }
 
 // acquire waits for a name and enters the grant in its ledger. It returns nil
 // if the wait failed or the scenario stopped.
-func (r *run) acquire(leases *redislease.Client, l *ledger, opts ...redislease.Option) *redislease.Lease {
-	lease, err := leases.Acquire(r.asking, l.name, opts...)
+func (r *run) acquire(leases *redislease.Client, l *load.Ledger, opts ...redislease.Option) *redislease.Lease {
+	lease, err := leases.Acquire(r.asking, l.Name, opts...)
 	switch {
 	case err == nil:
-		l.granted(lease)
+		l.Granted(lease)
 		r.progress.Grants.Add(1)
 		return lease
 	case r.asking.Err() != nil && !errors.Is(err, redislease.ErrUnavailable):
 		r.unfinished.Add(1)
 	default:
 		r.fail(err)
-		pause(r.asking, afterError)
+		pause.For(r.asking, afterError)
 	}
 	return nil
 }
 
-func (r *run) release(lease *redislease.Lease, l *ledger) {
-	l.done(lease)
+func (r *run) release(lease *redislease.Lease, l *load.Ledger) {
+	l.Done(lease)
 	if err := lease.Release(r.calls); err != nil {
 		r.fail(err)
 	}
@@ -201,54 +193,30 @@ func (r *run) releaseAll(leases []*redislease.Lease) {
 
 // eachName calls do for every name, many at a time, until calls are stopped.
 func (r *run) eachName(do func(i int)) {
-	var next atomic.Int64
-	together(min(r.Names, 256), func(int) {
-		for i := int(next.Add(1) - 1); i < r.Names && r.calls.Err() == nil; i = int(next.Add(1) - 1) {
-			do(i)
-		}
+	_ = load.Each(r.Names, 256, func(i int) error {
+		do(i)
+		return r.calls.Err()
 	})
 }
 
 func (r *run) summarise() Result {
 	res := r.result
 	res.Scenario, res.Workers, res.Clients, res.Names = r.Name, r.Workers, r.Clients, r.Names
-	res.HoldMS, res.PayloadBytes, res.Unfenced = millis(r.Hold), r.Payload, r.Unfenced
+	res.HoldMS, res.PayloadBytes, res.Unfenced = load.Millis(r.Hold), r.Payload, r.Unfenced
 	res.Permits = r.Permits
 	res.Grants, res.Saves = r.progress.Grants.Load(), r.progress.Saves.Load()
-	if seconds := r.elapsed.Seconds(); seconds > 0 {
+	if seconds := r.window.Length().Seconds(); seconds > 0 {
 		res.Seconds = rounded(seconds, 3)
 		res.GrantsPerSec = rounded(float64(res.Grants)/seconds, 1)
 		res.SavesPerSec = rounded(float64(res.Saves)/seconds, 1)
 	}
-	res.Wait, res.Save, res.Unfinished = r.waits.latency(), r.saves.latency(), r.unfinished.Load()
-	res.Findings = total(r.ledgers)
+	res.Wait, res.Save, res.Unfinished = latencyOf(&r.window.Waits), latencyOf(&r.saves), r.unfinished.Load()
+	res.Findings = load.Total(r.ledgers)
 	if res.Grants == 0 && r.interrupt.Err() == nil {
-		r.fail(fmt.Errorf("no lease was granted in %v", r.elapsed.Round(time.Millisecond)))
+		r.fail(fmt.Errorf("no lease was granted in %v", r.window.Length().Round(time.Millisecond)))
 	}
-	if res.Errors = r.progress.Errors.Load(); res.Errors > 0 {
-		res.FirstError = (*r.firstError.Load()).Error()
+	if res.Errors = r.progress.Errors.Count(); res.Errors > 0 {
+		res.FirstError = r.progress.Errors.First().Error()
 	}
 	return res
-}
-
-// together runs do on n goroutines, and waits for them.
-func together(n int, do func(i int)) {
-	var group sync.WaitGroup
-	for i := range n {
-		group.Go(func() { do(i) })
-	}
-	group.Wait()
-}
-
-// pause sleeps for d, or until ctx ends.
-func pause(ctx context.Context, d time.Duration) {
-	if d <= 0 {
-		return
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	}
 }

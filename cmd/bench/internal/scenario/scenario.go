@@ -175,7 +175,7 @@ func (s Scenario) Run(ctx context.Context, env Env, progress *Progress) Result {
 	if err := s.work(r); err != nil && ctx.Err() == nil {
 		r.fail(err)
 	}
-	r.stopClock()
+	r.window.Close()
 	r.verifyCounters()
 	r.close()
 	return r.summarise()

@@ -1,6 +1,9 @@
 package scenario
 
-import "github.com/fencepost/fencepost/redislease"
+import (
+	"github.com/fencepost/fencepost/internal/testbed/load"
+	"github.com/fencepost/fencepost/redislease"
+)
 
 // saveCheckpoints is the store scenario: each worker holds its own name, and saves as fast as it can.
 func saveCheckpoints(r *run) error {
@@ -11,8 +14,8 @@ func saveCheckpoints(r *run) error {
 	leases := r.acquireAll(clients)
 	defer r.releaseAll(leases)
 	r.startClock(r.Duration + patience)
-	together(r.Workers, func(i int) { r.keepSaving(clients, leases, i, r.timeIsUp) })
-	r.stopClock()
+	load.Together(r.Workers, func(i int) { r.keepSaving(clients, leases, i, r.timeIsUp) })
+	r.window.Close()
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -42,7 +44,6 @@ func takeTurns(r *run) error {
 
 	var (
 		started = make(chan struct{})
-		grants  = make([]int64, r.Workers)
 		workers sync.WaitGroup
 	)
 	for worker := range r.Workers {
@@ -54,23 +55,21 @@ func takeTurns(r *run) error {
 				<-started
 			}
 			for first := true; r.asking.Err() == nil && quotas[name].ask(!first && r.timeIsUp()); first = false {
-				if r.takeTurn(c, &r.ledgers[name], started, r.kindFor(worker/r.Names)) {
-					grants[worker]++
-				}
+				r.takeTurn(worker, c, &r.ledgers[name], started)
 			}
 		})
 	}
 	r.awaitLines(clients[0].leases, starters, quotas)
 	r.startClock(r.Duration + overtime)
 	close(started)
-	together(len(starters), func(name int) {
+	load.Together(len(starters), func(name int) {
 		if starters[name] != nil {
 			r.release(starters[name], &r.ledgers[name])
 		}
 	})
 	workers.Wait()
 
-	r.result.GrantsByWorker, r.result.Fairness = grants, rounded(fairness(grants, r.Names), 4)
+	r.result.GrantsByWorker, r.result.Fairness = r.window.Counts, rounded(r.window.Fairness(r.Names), 4)
 	return nil
 }
 
@@ -85,33 +84,43 @@ func (r *run) kindFor(nth int) []redislease.Option {
 	return nil
 }
 
-// takeTurn reports whether the name was granted.
-func (r *run) takeTurn(c client, l *ledger, started <-chan struct{}, kind []redislease.Option) bool {
+func (r *run) takeTurn(worker int, c client, l *load.Ledger, started <-chan struct{}) {
 	since := time.Now()
-	lease := r.acquire(c.leases, l, kind...)
-	<-started
-	if lease != nil || r.asking.Err() != nil {
-		// A wait that was cut short counts too: leaving it out would reward starving a worker.
-		r.waits.record(min(time.Since(since), time.Since(r.started)))
-	}
-	if lease == nil {
-		return false
+	lease := r.acquire(c.leases, l, r.kindFor(worker/r.Names)...)
+	if r.waited(worker, since, lease != nil, started); lease == nil {
+		return
 	}
 	defer r.release(lease, l)
 	if r.Payload == 0 {
-		pause(r.asking, r.Hold)
-		return true
+		r.hold()
+		return
 	}
 	count, err := r.openCounter(c.store, lease, l)
 	if err == nil {
-		pause(r.asking, r.Hold)
+		r.hold()
 		err = count.increment()
 	}
 	if err != nil {
 		r.fail(err)
-		pause(r.asking, afterError)
+		pause.For(r.asking, afterError)
 	}
-	return true
+}
+
+func (r *run) hold() {
+	if r.Hold > 0 {
+		pause.For(r.asking, r.Hold)
+	}
+}
+
+// waited enters the end of a wait, which counts from no earlier than the start.
+func (r *run) waited(worker int, since time.Time, granted bool, started <-chan struct{}) {
+	<-started
+	if since.Before(r.started) {
+		since = r.started
+	}
+	if r.window.Finish(worker, since, granted); !granted && r.asking.Err() != nil {
+		r.window.Waits.Record(time.Since(since)) // cut short, although the window stays open for the last releases
+	}
 }
 
 // blockNames takes each name that has several workers, so that they form a line.
@@ -121,7 +130,7 @@ func (r *run) blockNames(leases *redislease.Client, quotas []laps) ([]*redisleas
 	starters, errs := make([]*redislease.Lease, r.Names), make([]error, r.Names)
 	r.eachName(func(name int) {
 		if quotas[name].workers > 1 {
-			starters[name], errs[name] = leases.Acquire(ctx, r.ledgers[name].name)
+			starters[name], errs[name] = leases.Acquire(ctx, r.ledgers[name].Name)
 		}
 	})
 	for _, err := range errs {
@@ -141,7 +150,7 @@ func (r *run) awaitLines(leases *redislease.Client, starters []*redislease.Lease
 			if status, err := leases.Inspect(ctx, starter.Name()); err != nil || status.Waiters >= quotas[name].workers {
 				break
 			}
-			pause(ctx, 5*time.Millisecond)
+			pause.For(ctx, 5*time.Millisecond)
 		}
 	}
 }
@@ -163,21 +172,4 @@ func (l *laps) ask(timeIsUp bool) bool {
 	}
 	l.turns++
 	return true
-}
-
-// fairness returns Jain's index among the workers of the least fair name, or
-// among all workers if none shares a name.
-func fairness(grants []int64, names int) float64 {
-	if names == len(grants) {
-		return jain(grants)
-	}
-	least := 1.0
-	for name := range names {
-		var rivals []int64
-		for worker := name; worker < len(grants); worker += names {
-			rivals = append(rivals, grants[worker])
-		}
-		least = min(least, jain(rivals))
-	}
-	return least
 }

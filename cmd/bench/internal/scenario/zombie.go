@@ -7,6 +7,8 @@ import (
 
 	"github.com/fencepost/fencepost/cmd/bench/internal/target"
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -23,7 +25,7 @@ const (
 type haunting struct {
 	*run
 	client
-	ledger            *ledger
+	ledger            *load.Ledger
 	zombie, successor *redislease.Lease
 	stale             *counter // the zombie's view
 }
@@ -53,14 +55,14 @@ func raiseZombies(r *run) error {
 	r.startClock(r.Duration + patience)
 	for more := true; more; more = r.asking.Err() == nil && (!r.timeIsUp() || r.inconclusive()) {
 		round := make([]haunting, r.Names)
-		together(r.Names, func(i int) {
+		load.Together(r.Names, func(i int) {
 			round[i] = haunting{run: r, client: clients[i%r.Clients], ledger: &r.ledgers[i]}
 			round[i].begin(zombies)
 		})
 		heal := link.cut()
-		together(r.Names, func(i int) { round[i].takeOver() })
+		load.Together(r.Names, func(i int) { round[i].takeOver() })
 		heal()
-		together(r.Names, func(i int) { round[i].end() })
+		load.Together(r.Names, func(i int) { round[i].end() })
 	}
 	if r.inconclusive() {
 		return errors.New("no holder kept its lease long enough to become a zombie, so nothing was shown")
@@ -70,7 +72,7 @@ func raiseZombies(r *run) error {
 
 // inconclusive reports that no stale write has been tried, and no error says why.
 func (r *run) inconclusive() bool {
-	return total(r.ledgers).StaleTried == 0 && r.progress.Errors.Load() == 0
+	return load.Total(r.ledgers).StaleTried == 0 && r.progress.Errors.Count() == 0
 }
 
 // begin has the future zombie take the name and save.
@@ -88,7 +90,7 @@ func (h *haunting) begin(zombies *redislease.Client) {
 		h.note(Saved, h.zombie, "")
 	case h.zombie.Err() == nil || errors.Is(err, fencedstore.ErrFenced) || errors.Is(err, fencedstore.ErrConflict):
 		h.fail(err)
-		pause(h.asking, afterError)
+		pause.For(h.asking, afterError)
 		fallthrough
 	default:
 		// On a slow machine so short a lease may end early, which is no fault.
@@ -107,7 +109,7 @@ func (h *haunting) takeOver() {
 	if h.successor = h.acquire(h.leases, h.ledger); h.successor == nil {
 		return
 	}
-	h.waits.record(time.Since(since))
+	h.window.Waits.Record(time.Since(since))
 	h.noteAt(h.zombie.Deadline(), Ended, h.zombie, "")
 	h.note(Granted, h.successor, "")
 	fresh, err := h.openCounter(h.store, h.successor, h.ledger)
@@ -119,7 +121,7 @@ func (h *haunting) takeOver() {
 		return
 	}
 	h.note(Saved, h.successor, "")
-	pause(h.asking, zombieSleep)
+	pause.For(h.asking, zombieSleep)
 	h.writeStale()
 }
 
@@ -128,15 +130,15 @@ func (h *haunting) takeOver() {
 // nothing but the fence stands in its path.
 func (h *haunting) writeStale() {
 	_, err := h.store.Put(h.calls, fencedstore.Write{
-		Name: h.ledger.name, Token: h.zombie.Token(), Expect: fencedstore.AnyVersion, Data: h.stale.next(),
+		Name: h.ledger.Name, Token: h.zombie.Token(), Expect: fencedstore.AnyVersion, Data: h.stale.next(),
 	})
 	h.stale.wrote(err)
 	switch {
 	case err == nil:
-		h.ledger.staleWrite(true)
+		h.ledger.StaleWrite(true)
 		h.note(StaleAccepted, h.zombie, "accepted: the successor's checkpoint was overwritten")
 	case errors.Is(err, fencedstore.ErrFenced):
-		h.ledger.staleWrite(false)
+		h.ledger.StaleWrite(false)
 		h.note(StaleRefused, h.zombie, err.Error())
 	default:
 		h.fail(err)
@@ -146,7 +148,7 @@ func (h *haunting) writeStale() {
 // end has the zombie release first: were that to free the name, the successor's own release would fail.
 func (h *haunting) end() {
 	if h.zombie != nil {
-		h.ledger.done(h.zombie)
+		h.ledger.Done(h.zombie)
 		if err := h.zombie.Release(h.calls); err != nil && !errors.Is(err, redislease.ErrLost) {
 			h.fail(err)
 		}

@@ -1,22 +1,52 @@
-package scenario
+package load
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
-// holder is the part of a lease that a ledger needs.
-type holder interface {
+// Holder is the part of a lease that a ledger needs.
+type Holder interface {
 	Token() int64
 	Limit() int
 	Slot() int
 	Err() error
 }
 
-// A ledger is bench's own account of one name, kept in memory so that it does
-// not rest on the Redis whose promises it checks.
-type ledger struct {
-	name string
+// Tokenless stands for the holder of a plain lock, so only overlaps are checked.
+// Each worker has its own, by its number.
+type Tokenless int
+
+// Token is 0.
+func (Tokenless) Token() int64 { return 0 }
+
+// Limit is 1.
+func (Tokenless) Limit() int { return 1 }
+
+// Slot is 0.
+func (Tokenless) Slot() int { return 0 }
+
+// Err is nil.
+func (Tokenless) Err() error { return nil }
+
+// Findings are the outcome of the checks.
+type Findings struct {
+	StaleTried     int64 `json:"stale_writes_tried"`
+	StaleAccepted  int64 `json:"stale_writes_accepted"`
+	Overlaps       int64 `json:"overlapping_holders"`
+	TokensNotGrown int64 `json:"tokens_not_grown"`
+	LostIncrements int64 `json:"lost_increments"`
+	// Violations is the sum of all the above but StaleTried.
+	Violations int64 `json:"violations"`
+}
+
+// A Ledger is a run's own account of one name, kept in memory so that it does
+// not rest on the server whose promises it checks.
+type Ledger struct {
+	Name string
 
 	mu      sync.Mutex
-	holders []holder // granted, and not yet done
+	holders []Holder // granted, and not yet done
 	// Holders that share the name come here in any order, so a token is compared
 	// only with those of grants that it must have followed.
 	highest, lastExclusive int64
@@ -26,8 +56,8 @@ type ledger struct {
 	found                Findings
 }
 
-// granted checks a new holder against the earlier ones.
-func (l *ledger) granted(h holder) {
+// Granted checks a new holder against the earlier ones.
+func (l *Ledger) Granted(h Holder) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// A grant that was lost before it got here says nothing about order.
@@ -43,14 +73,14 @@ func (l *ledger) granted(h holder) {
 	if live > limit || slotTaken || h.Slot() >= h.Limit() {
 		l.found.Overlaps++
 	}
-	if h.Token() <= l.noteToken(h) {
+	if h.Token() != 0 && h.Token() <= l.noteToken(h) {
 		l.found.TokensNotGrown++
 	}
 	l.holders = append(l.holders, h)
 }
 
 // noteToken enters h's token, and returns the one that it must exceed.
-func (l *ledger) noteToken(h holder) (earlier int64) {
+func (l *Ledger) noteToken(h Holder) (earlier int64) {
 	if h.Limit() == 1 {
 		earlier, l.highest, l.lastExclusive = l.highest, h.Token(), h.Token()
 		return earlier
@@ -63,20 +93,15 @@ func (l *ledger) noteToken(h holder) (earlier int64) {
 	return earlier
 }
 
-// done must come before h's release, after which another may rightly be granted.
-func (l *ledger) done(h holder) {
+// Done must come before h's release, after which another may rightly be granted.
+func (l *Ledger) Done(h Holder) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i, other := range l.holders {
-		if other == h {
-			l.holders = append(l.holders[:i], l.holders[i+1:]...)
-			return
-		}
-	}
+	l.holders = slices.DeleteFunc(l.holders, func(other Holder) bool { return other == h })
 }
 
-// incremented notes the end of a write that added one to the counter it had read.
-func (l *ledger) incremented(acknowledged bool) {
+// Incremented notes the end of a write that added one to the counter it had read.
+func (l *Ledger) Incremented(acknowledged bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if acknowledged {
@@ -86,8 +111,8 @@ func (l *ledger) incremented(acknowledged bool) {
 	}
 }
 
-// staleWrite notes a write made with a token that had been overtaken.
-func (l *ledger) staleWrite(accepted bool) {
+// StaleWrite notes a write made with a token that had been overtaken.
+func (l *Ledger) StaleWrite(accepted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.found.StaleTried++
@@ -96,16 +121,16 @@ func (l *ledger) staleWrite(accepted bool) {
 	}
 }
 
-// settle compares the name's final counter with the increments that were made.
+// Settle compares the name's final counter with the increments that were made.
 // One that is too high is as wrong as one that is too low.
-func (l *ledger) settle(counter int64) {
+func (l *Ledger) Settle(counter int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.found.LostIncrements = max(l.acknowledged-counter, counter-l.acknowledged-l.unsure, 0)
 }
 
-// total adds up the findings of ledgers that are no longer in use.
-func total(ledgers []ledger) Findings {
+// Total adds up the findings of ledgers that are no longer in use.
+func Total(ledgers []Ledger) Findings {
 	var sum Findings
 	for i := range ledgers {
 		f := ledgers[i].found
