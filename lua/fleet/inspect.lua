@@ -5,10 +5,10 @@
 -- Replies    {"ok", description}
 --            {"absent"}
 
--- include each, describe, record, set
+-- include each, describe, now, record, set
 
 local function inspect(keys, name)
-  local set = openSet(keys)
+  local set = openSet(keys, now)
   local record = readRecord(set, name)
   if not record then
     return { 'absent' }

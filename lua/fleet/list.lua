@@ -5,10 +5,10 @@
 -- Arguments  cursor; about how many
 -- Reply      {the next cursor or "0", {description, ...}}
 
--- include each, describe, record, set
+-- include each, describe, now, record, set
 
 local function list(keys, cursor, pageSize)
-  local set = openSet(keys)
+  local set = openSet(keys, now)
   local nextCursor, fields = unpack(redis.call('HSCAN', set.names, cursor, 'COUNT', pageSize))
   local page = {}
   for i = 1, #fields, 2 do

@@ -6,16 +6,16 @@
 -- Arguments  channel; name; the record's stamp, or the id of its run; how long
 -- Replies    {"ok"} or {"stale"}
 
--- include each, record, rules, schedule, set
+-- include each, now, record, rules, schedule, set
 
 local function postpone(keys, channel, name, proof, wait)
-  local set = openSet(keys)
+  local set = openSet(keys, now, channel)
   local record = readRecord(set, name)
   if not record or not (mayStart(record, proof) or record.state == 'running' and record.run == proof) then
     return { 'stale' }
   end
   allowWhenFull(set)
-  schedule(set, name, tonumber(wait), channel)
+  schedule(set, name, tonumber(wait))
   return { 'ok' }
 end
 

@@ -1,25 +1,25 @@
--- remove takes a name out of the set, and with a reason cancels its run. The stamp's
--- birth keeps a late copy of the call from removing a name that has been added again.
+-- remove takes a name out of the set, and with a reason cancels its run. The record's
+-- first stamp keeps a late copy of the call from removing a name that has been added again.
 -- The rest is ignored, since a busy name can change state in every round trip.
 --
--- Keys       names, due, alarms, the name's notice
+-- Keys       names, due, alarms, the name's reasons
 -- Arguments  channel; name; stamp; then the reason, to cancel
 -- Replies    {"ok"} or {"stale"}
 
--- include each, alarms, notice, record, rules, schedule, set
+-- include each, alarms, now, reason, record, rules, schedule, set
 
 local function remove(keys, channel, name, stamp, reason)
-  local set = openSet(keys)
+  local set = openSet(keys, now, channel)
   local record = readRecord(set, name)
-  if not record or birthOf(record.stamp) ~= birthOf(stamp) then
+  if not record or firstStamp(record.stamp) ~= firstStamp(stamp) then
     return { 'stale' }
   end
   allowWhenFull(set)
   if record.state == 'running' then
     if reason then
-      leaveNotice(set, keys[4], record, reason)
+      writeReason(set, keys[4], record, reason)
     end
-    nudge(record, channel)
+    notifyRun(set, record)
   end
   deleteRecord(set, record)
   unschedule(set, name)

@@ -4,19 +4,19 @@
 -- Arguments  channel; name; stamp; a random id
 -- Replies    {"ok"} or {"stale"}
 
--- include each, alarms, record, rules, schedule, set
+-- include each, alarms, now, record, rules, schedule, set
 
 local function retry(keys, channel, name, stamp, id)
-  local set = openSet(keys)
+  local set = openSet(keys, now, channel)
   local record = readRecord(set, name)
   if not record or record.stamp ~= stamp or record.state == 'running' then
     return { 'stale' }
   end
   allowWhenFull(set)
   restoreAttempts(record)
-  enter(record, 'waiting', id)
+  enter(set, record, 'waiting', id)
   writeRecord(set, record)
-  schedule(set, name, 0, channel)
+  schedule(set, name, 0)
   clearAlarm(set, name)
   closeSet(set)
   return { 'ok' }

@@ -12,7 +12,7 @@
 -- include each, alarms, now, record, rules, schedule, set
 
 local function start(keys, channel, name, stamp, run, token, nextLook, maxAttempts, cost, burst)
-  local set = openSet(keys)
+  local set = openSet(keys, now, channel)
   local record = readRecord(set, name)
   if record and mayStart(record, stamp) then
     allowWhenFull(set)
@@ -24,15 +24,15 @@ local function start(keys, channel, name, stamp, run, token, nextLook, maxAttemp
     clearAlarm(set, name)
 
     if takeover and isOutOfAttempts(record, maxAttempts) then
-      enter(record, 'parked', run)
+      enter(set, record, 'parked', run)
       unschedule(set, name)
     else
-      enter(record, 'running', run)
+      enter(set, record, 'running', run)
       if takeover then -- it begins at its turn, and pays for it
-        record.since = math.max(now, set.turn - tonumber(burst))
-        set.turn = math.max(now, set.turn) + tonumber(cost)
+        record.since = math.max(set.now, set.turn - tonumber(burst))
+        set.turn = math.max(set.now, set.turn) + tonumber(cost)
       end
-      schedule(set, name, tonumber(nextLook), channel)
+      schedule(set, name, tonumber(nextLook))
     end
     writeRecord(set, record)
     closeSet(set)
@@ -44,7 +44,7 @@ local function start(keys, channel, name, stamp, run, token, nextLook, maxAttemp
   elseif record.state == 'parked' then
     return { 'parked', record.failures, record.lastError }
   end
-  return { 'started', record.failures, math.max(0, record.since - now) }
+  return { 'started', record.failures, math.max(0, record.since - set.now) }
 end
 
 return each(start, 3, 0)

@@ -6,7 +6,7 @@
 -- include each, now, set
 
 -- Counts a sorted set's times up to latest, to a limit of most. It bisects,
--- because the ACL that users have been given has neither ZCOUNT nor ZCARD.
+-- because the least ACL has neither ZCOUNT nor ZCARD.
 local function countUpTo(key, latest, most)
   local low, high = 0, most
   while low < high do
@@ -21,18 +21,18 @@ local function countUpTo(key, latest, most)
   return low
 end
 
--- No count is kept, since the first release wakes and removes sleepers unawares.
+-- The header has no count of sleepers.
 local function countSleeping(set, unparked)
   if not set.firstAlarm then
     return 0
   end
   local unscheduled = unparked - countUpTo(set.due, math.huge, unparked)
   local asleep = countUpTo(set.alarms, math.huge, unscheduled)
-  return asleep - countUpTo(set.alarms, now, asleep)
+  return asleep - countUpTo(set.alarms, set.now, asleep)
 end
 
 local function stats(keys)
-  local set = openSet(keys)
+  local set = openSet(keys, now)
   local total = redis.call('HLEN', set.names) - 1 -- less the header
   local unparked = math.max(0, total - set.parked)
   local sleeping = countSleeping(set, unparked)

@@ -1,16 +1,12 @@
 -- worked says whether a fleet is known to have had a worker, and writes nothing.
--- The first release's workers announce nothing, but they listen and run names.
 --
--- Keys       names, due, alarms, worked
--- Arguments  channel
--- Reply      {1 or 0}
+-- Keys   names, by which a proxy picks the shard; worked
+-- Reply  {1 or 0}
 
--- include each, set
+-- include each
 
-local function worked(keys, channel)
-  local set = openSet(keys)
-  local listeners = tonumber(redis.pcall('PUBSUB', 'NUMSUB', channel)[2]) or 0 -- the right may be lacking
-  return { math.min(1, redis.call('HLEN', keys[4]) + listeners + set.running + set.parked) }
+local function worked(_, key)
+  return { math.min(1, redis.call('HLEN', key)) }
 end
 
-return each(worked, 4, 0)
+return each(worked, 2, 0)

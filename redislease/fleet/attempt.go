@@ -14,17 +14,17 @@ const (
 	// A name whose holder may let go at any moment is looked at again after a
 	// wait that grows between these.
 	firstLook, lastLook = 20 * time.Millisecond, 5 * time.Second
-	// passOn is how long a name waits that this worker cannot take, but another may.
-	passOn = time.Second
+	// leaveFor is how long a name waits that this worker cannot take, but another may.
+	leaveFor = time.Second
 	// A slot rests after a lease's error, or a worker would race through its
 	// whole backlog against a Redis that refuses every grant.
-	restAfterError = 100 * time.Millisecond
+	pauseAfterError = 100 * time.Millisecond
 )
 
 // attempt tries for the lease of a claimed name, and runs the name if it is granted.
 func (w *worker) attempt(rec record) {
-	if wait := w.contact.holdOff(time.Now()); rec.State == Running && wait > 0 {
-		w.putOff(rec, wait)
+	if wait := w.holdOff.left(time.Now()); rec.State == Running && wait > 0 {
+		w.postpone(rec, wait)
 		return
 	}
 	granted, admitted := false, false
@@ -44,22 +44,22 @@ func (w *worker) attempt(rec record) {
 	var held *redislease.HeldError
 	switch {
 	case r.cancelled != nil:
-		w.hurry(rec.Name)
+		w.makeDue(rec.Name)
 	case admitted:
 	case granted:
-		w.putOff(rec, passOn)
+		w.postpone(rec, leaveFor)
 	case errors.As(err, &held):
-		w.putOff(rec, nextLook(rec, held.Status))
+		w.postpone(rec, nextLook(rec, held.Status))
 	case errors.Is(err, redislease.ErrClosed), errors.Is(err, redislease.ErrInvalid):
 		w.stop(fatalError{err})
-		w.putOff(rec, 0)
+		w.postpone(rec, 0)
 	case w.claiming.Err() != nil:
-		w.putOff(rec, 0)
+		w.postpone(rec, 0)
 	default:
 		// An error is never read as "free", and is no fault of the name's.
 		w.log.Print(slog.LevelWarn, "fleet: cannot take a name's lease, and will try again", slog.String("name", rec.Name), slog.Any("error", err))
-		w.putOff(rec, min(max(rec.Age/2, passOn), lastLook))
-		pause.For(w.claiming, restAfterError)
+		w.postpone(rec, min(max(rec.Age/2, leaveFor), lastLook))
+		pause.For(w.claiming, pauseAfterError)
 	}
 }
 
@@ -82,20 +82,20 @@ func nextLook(rec record, lease redislease.Status) time.Duration {
 	return soon // others are in line
 }
 
-// putOff gives a claimed name back. If that fails, the claim runs out instead.
-func (w *worker) putOff(rec record, after time.Duration) {
+// postpone gives a claimed name back. If that fails, the claim runs out instead.
+func (w *worker) postpone(rec record, after time.Duration) {
 	ctx, cancel := context.WithTimeout(w.reporting, hideFor)
 	defer cancel()
 	_, _ = w.set.postpone(ctx, rec.Name, rec.stamp, after)
 }
 
-// hurry makes a name due that was added after a cancel, and has been put off
+// makeDue makes a name due that was added after a cancel, and has been put off
 // because the cancelled run still had its lease. A failure only delays it.
-func (w *worker) hurry(name string) {
+func (w *worker) makeDue(name string) {
 	ctx, cancel := context.WithTimeout(w.reporting, hideFor)
 	defer cancel()
 	if rec, err := w.set.inspect(ctx, name); err == nil && rec.State == Waiting && rec.Token == 0 {
-		w.putOff(rec, 0)
+		w.postpone(rec, 0)
 	}
 }
 

@@ -64,10 +64,10 @@ func reportLateness(b *testing.B, late []time.Duration) {
 	}
 }
 
-// BenchmarkNews measures from the call of Cancel or Add until a running handler
+// BenchmarkLatency measures from the call of Cancel or Add until a running handler
 // knows, and from a sleeper's time, dated from before AddAfter, until it starts.
 // The set holds 100,000 other sleepers.
-func BenchmarkNews(b *testing.B) {
+func BenchmarkLatency(b *testing.B) {
 	const sleep = 50 * time.Millisecond
 	w := newWorld(b, servertest.Client(b, servertest.Real(b)))
 	w.addAfter(never, numbered(100_000)...)

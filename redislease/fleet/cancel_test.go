@@ -44,7 +44,7 @@ func cancelIsToldAndCanSave(w *world) {
 		w.Errorf("got %+v", e)
 	}
 	w.wantStats(fleet.Stats{})
-	if n := w.rdb.Exists(w.Context(), append(w.Keys(), w.NoticeKey("a"))...).Val(); n != 0 {
+	if n := w.rdb.Exists(w.Context(), append(w.Keys(), w.ReasonKey("a"))...).Val(); n != 0 {
 		w.Errorf("%d keys are left", n)
 	}
 }
@@ -128,7 +128,7 @@ func addedIsClosedByItsOwnName(w *world) {
 	}
 }
 
-func TestNewsSurvivesALostMessageOrCheck(t *testing.T) {
+func TestCancelSurvivesALostMessageOrCheck(t *testing.T) {
 	w, link, rdb := relayed(t)
 	w.add("a")
 	k := w.start(setup{rdb: rdb})
@@ -159,12 +159,12 @@ func TestCancelRefusesAStartThatIsOnItsWay(t *testing.T) {
 	w.wantStats(fleet.Stats{})
 }
 
-func TestDeadWorkersNoticeExpires(t *testing.T) {
+func TestDeadWorkersReasonExpires(t *testing.T) {
 	w, _, _ := relayed(t)
 	w.add("a")
 	w.crash(delay, "a")
 	w.must(w.Cancel(t.Context(), "a", "nobody reads this"))
-	if left := w.rdb.PTTL(t.Context(), w.NoticeKey("a")).Val(); left <= 0 || left > 2*time.Minute {
-		t.Errorf("the notice lasts %v", left)
+	if left := w.rdb.PTTL(t.Context(), w.ReasonKey("a")).Val(); left <= 0 || left > 2*time.Minute {
+		t.Errorf("the reason lasts %v", left)
 	}
 }

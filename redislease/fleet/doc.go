@@ -88,9 +88,8 @@
 //
 // An AddAfter sets an alarm, which a claim turns into an Add when its time has
 // come. An alarm is only ever moved earlier, and it is dropped only when the
-// name is marked, scheduled, started, parked or removed. A run of the first
-// release would finish the name without a look at the alarm, so an AddAfter that
-// finds one marks the record instead. [Added] plays no part in any of this.
+// name is marked, scheduled, started, parked or removed. [Added] plays no part
+// in any of this.
 //
 // # No sleeper wakes early
 //
@@ -99,8 +98,7 @@
 // new stamp, takes it out of the schedule and writes its alarm. So every claim,
 // start and postponement still on its way is refused, and none can follow until
 // the name is scheduled again. Only Add, Retry and a claim that finds the alarm
-// at or before Redis's clock do that. An alarm that the first release left behind
-// is overwritten by the next sleep, and is ignored until then.
+// at or before Redis's clock do that.
 //
 // # No cancelled name starts again
 //

@@ -16,7 +16,7 @@ func (f *Fleet) StartAndDie(ctx context.Context, lease *redislease.Lease) error 
 	}
 	opts := f.opts
 	opts.MaxAttempts = 1000
-	a, err := f.set.start(ctx, ticket{rec.Name, rec.stamp, newID(), lease.Token()}, 0, &opts)
+	a, err := f.set.start(ctx, runID{rec.Name, rec.stamp, newID(), lease.Token()}, 0, &opts)
 	if err == nil && a.word != replyStarted {
 		err = fmt.Errorf("start %q: %s", rec.Name, a.word)
 	}
@@ -35,11 +35,11 @@ func (f *Fleet) Keys() []string { return f.set.keys }
 // Channel returns the channel on which workers are woken.
 func (f *Fleet) Channel() string { return f.set.channel }
 
-// NoticeKey returns the key where the reason for a name's cancel waits.
-func (f *Fleet) NoticeKey(name string) string { return f.set.notices + name }
+// ReasonKey returns the key where the reason for a name's cancel waits.
+func (f *Fleet) ReasonKey(name string) string { return f.set.reasons + name }
 
-// Notice returns the reason that a run would be given for its cancel.
-func (f *Fleet) Notice(ctx context.Context, name, run string) (string, error) {
-	n, err := f.set.check(ctx, ticket{name: name, run: run}, 0, false)
+// Reason returns the reason that a run would be given for its cancel.
+func (f *Fleet) Reason(ctx context.Context, name, run string) (string, error) {
+	n, err := f.set.check(ctx, runID{name: name, run: run}, 0, false)
 	return n.reason, err
 }

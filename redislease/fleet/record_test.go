@@ -45,14 +45,14 @@ func (s steps) record() record {
 	return rec
 }
 
-func (s steps) start(maxAttempts int) ticket {
-	k := ticket{"a", s.record().stamp, runMark + newID(), 1}
+func (s steps) start(maxAttempts int) runID {
+	k := runID{"a", s.record().stamp, runMark + newID(), 1}
 	_, err := s.set.start(s.Context(), k, time.Hour, &Options{MaxAttempts: maxAttempts, TakeoverRate: 1000})
 	s.must(err)
 	return k
 }
 
-func (s steps) report(k ticket, v verdict, maxAttempts int) {
+func (s steps) report(k runID, v result, maxAttempts int) {
 	_, err := s.set.report(s.Context(), k, v, maxAttempts)
 	s.must(err)
 }
@@ -72,7 +72,7 @@ func TestCancelOutlastsChangesOfStateButNotOfRecord(t *testing.T) {
 			if readWhileRunning {
 				read = s.record()
 			}
-			s.report(k, verdict{outcome: outcomeSlept}, 1)
+			s.report(k, result{outcome: outcomeSlept}, 1)
 			s.start(1)
 			if !s.cancel(read) {
 				s.Fatal("a name that had run again was not cancelled")
@@ -87,18 +87,18 @@ func TestCancelOutlastsChangesOfStateButNotOfRecord(t *testing.T) {
 func TestLateReportKeepsItsProgress(t *testing.T) {
 	eachSet(t, func(s steps) {
 		for _, c := range []struct {
-			late         verdict
+			late         result
 			max, wantUse int
 			want         State
 		}{
-			{verdict{outcome: outcomeInterrupted}, 3, 2, Waiting},
-			{verdict{outcome: outcomeFailed}, 3, 3, Parked},
-			{verdict{outcome: outcomeInterrupted, progressed: true}, 3, 0, Waiting},
-			{verdict{outcome: outcomeFailed, progressed: true}, 3, 1, Waiting},
-			{verdict{outcome: outcomeFailed, progressed: true}, 1, 1, Parked},
+			{result{outcome: outcomeInterrupted}, 3, 2, Waiting},
+			{result{outcome: outcomeFailed}, 3, 3, Parked},
+			{result{outcome: outcomeInterrupted, progressed: true}, 3, 0, Waiting},
+			{result{outcome: outcomeFailed, progressed: true}, 3, 1, Waiting},
+			{result{outcome: outcomeFailed, progressed: true}, 1, 1, Parked},
 		} {
 			s.add(0)
-			var suspect ticket
+			var suspect runID
 			for range c.max {
 				suspect = s.start(c.max)
 			}
@@ -119,14 +119,14 @@ func TestAlarmsGoWithTheSet(t *testing.T) {
 		for how, empty := range map[string]func(){
 			"emptied": func() {
 				s.add(0)
-				s.report(s.start(1), verdict{outcome: outcomeFinished}, 1)
+				s.report(s.start(1), result{outcome: outcomeFinished}, 1)
 			},
 			"found empty": func() {
 				_, _, err := s.set.claim(s.Context(), 1, time.Hour, nil)
 				s.must(err)
 			},
 		} {
-			s.must(s.rdb.ZAdd(s.Context(), s.set.keys[2], redis.Z{Member: "removed by the first release", Score: 47e14}).Err())
+			s.must(s.rdb.ZAdd(s.Context(), s.set.keys[2], redis.Z{Member: "no such name", Score: 47e14}).Err())
 			if empty(); s.rdb.Exists(s.Context(), s.set.keys...).Val() != 0 {
 				s.Errorf("a key outlives a set that was %s", how)
 			}

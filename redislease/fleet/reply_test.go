@@ -18,7 +18,7 @@ func TestNumbersMayComeAsDoubles(t *testing.T) {
 	}
 	for crashes := range 2 {
 		rec, _ := s.inspect(ctx, "a")
-		if a, err := s.start(ctx, ticket{"a", rec.stamp, newID(), 7}, time.Hour, &opts); err != nil || a.failures != crashes {
+		if a, err := s.start(ctx, runID{"a", rec.stamp, newID(), 7}, time.Hour, &opts); err != nil || a.failures != crashes {
 			t.Fatalf("start = %+v, %v", a, err)
 		}
 	}
@@ -40,7 +40,7 @@ func TestReplyOfTheWrongTypeIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	rec, _ := s.inspect(ctx, "a")
-	k := ticket{"a", rec.stamp, newID(), 7}
+	k := runID{"a", rec.stamp, newID(), 7}
 
 	check := func(what string, call func() error) {
 		t.Helper()
@@ -64,7 +64,7 @@ func TestReplyOfTheWrongTypeIsAnError(t *testing.T) {
 	check("inspect", func() error { _, err := s.inspect(ctx, "a"); return err })
 	check("list", func() error { _, _, err := s.list(ctx, "0"); return err })
 	check("stats", func() error { _, err := s.stats(ctx); return err })
-	check("report", func() error { _, err := s.report(ctx, k, verdict{outcome: outcomeFailed}, 1); return err })
+	check("report", func() error { _, err := s.report(ctx, k, result{outcome: outcomeFailed}, 1); return err })
 	check("retry", func() error { _, err := s.retry(ctx, rec); return err })
 	check("remove", func() error { _, err := s.remove(ctx, rec); return err })
 }

@@ -17,7 +17,7 @@ import (
 
 // run is one worker's turn at one name, from the grant of its lease to its report.
 type run struct {
-	ticket
+	runID
 	worker   *worker
 	lease    *redislease.Lease
 	takeover bool
@@ -25,7 +25,7 @@ type run struct {
 	returned atomic.Bool // only the report is left
 	giveUpAt time.Time   // zero unless the set has refused a call since its last answer
 
-	nudged     chan struct{} // the set may have news; holds one signal
+	checkNow   chan struct{} // the set may have changed; holds one signal
 	added      chan struct{} // closed by watch
 	progressed atomic.Bool
 	cancelled  error // the cause, once the set has said so
@@ -33,8 +33,8 @@ type run struct {
 
 func newRun(w *worker, rec record) *run {
 	return &run{
-		ticket: ticket{name: rec.Name, stamp: rec.stamp, run: runMark + newID()},
-		worker: w, takeover: rec.State == Running, nudged: make(chan struct{}, 1), added: make(chan struct{}),
+		runID:  runID{name: rec.Name, stamp: rec.stamp, run: runMark + newID()},
+		worker: w, takeover: rec.State == Running, checkNow: make(chan struct{}, 1), added: make(chan struct{}),
 	}
 }
 
@@ -66,7 +66,7 @@ func (r *run) do(ctx context.Context) {
 	if err != nil || !r.awaitTurn(ctx, a.wait) {
 		// This is right whether the start has arrived, will arrive or never will.
 		r.returned.Store(true)
-		n, _, _ := r.report(verdict{outcome: outcomeInterrupted}) // which logs its error
+		n, _, _ := r.report(result{outcome: outcomeInterrupted}) // which logs its error
 		if n.word == replyCancelled {
 			r.noteCancel(n.reason)
 			r.emit(Cancelled, r.cancelled)
@@ -75,11 +75,11 @@ func (r *run) do(ctx context.Context) {
 	}
 
 	r.emit(Started, nil)
-	var v verdict
+	var v result
 	var cause error
 	running, returned := context.WithCancel(context.WithoutCancel(ctx))
 	go callHandler(ctx, r.worker.handler, r.lease, func(err error) {
-		v, cause = r.judge(ctx, err)
+		v, cause = r.resultOf(ctx, err)
 		r.returned.Store(true)
 		returned()
 	})
@@ -91,7 +91,7 @@ func (r *run) do(ctx context.Context) {
 	}
 	// The lease is released when do returns, and that says that the work has
 	// stopped. So do waits, however long the handler ignores its context.
-	if err := r.hung(running); err != nil {
+	if err := r.awaitHang(running); err != nil {
 		r.conclude(r.failure(err), err)
 		<-running.Done()
 		return
@@ -100,31 +100,31 @@ func (r *run) do(ctx context.Context) {
 	r.conclude(v, cause)
 }
 
-// hung waits for the end of the handler or its lease. It returns an error if the
+// awaitHang waits for the end of the handler or its lease. It returns an error if the
 // lease ended by the name's own fault and the handler has still not returned.
 // That run has failed whatever comes, and if every worker kept quiet about it,
 // none would be left to count the attempt.
-func (r *run) hung(running context.Context) error {
+func (r *run) awaitHang(running context.Context) error {
 	select {
 	case <-running.Done():
 	case <-r.lease.Context().Done():
-		if err := r.lease.Err(); ownFault(err) && pause.For(running, windUp) {
+		if err := r.lease.Err(); ownFault(err) && pause.For(running, returnWithin) {
 			return fmt.Errorf("%w, and the handler has not returned", err)
 		}
 	}
 	return nil
 }
 
-func (r *run) start(ctx context.Context) (a admission, err error) {
-	err = r.insist(ctx, "fleet: cannot record the start of a run", func(try context.Context) (err error) {
-		a, err = r.worker.set.start(try, r.ticket, r.earliestTakeover(), &r.worker.opts)
+func (r *run) start(ctx context.Context) (a startReply, err error) {
+	err = r.repeat(ctx, "fleet: cannot record the start of a run", func(try context.Context) (err error) {
+		a, err = r.worker.set.start(try, r.runID, r.earliestTakeover(), &r.worker.opts)
 		return err
 	})
 	return a, err
 }
 
-// insist repeats a call until it has an answer, ctx ends or it is hopeless.
-func (r *run) insist(ctx context.Context, failure string, call func(context.Context) error) error {
+// repeat repeats a call until it has an answer, ctx ends or noteFailure gives up.
+func (r *run) repeat(ctx context.Context, failure string, call func(context.Context) error) error {
 	for failures := 1; ctx.Err() == nil; failures++ {
 		try, cancel := context.WithTimeout(ctx, callTimeout)
 		err := call(try)
@@ -133,18 +133,18 @@ func (r *run) insist(ctx context.Context, failure string, call func(context.Cont
 			r.giveUpAt = time.Time{}
 			return nil
 		}
-		if r.hopeless(failure, err) {
+		if r.noteFailure(failure, err) {
 			return err
 		}
-		r.rest(ctx, retryBackoff.After(failures), nil)
+		r.sleep(ctx, retryBackoff.After(failures), nil)
 	}
 	return ctx.Err()
 }
 
-// hopeless logs a failed call, and reports whether to stop repeating it. An
+// noteFailure logs a failed call, and reports whether to stop repeating it. An
 // outage is waited out. An error that waiting does not cure gets the time that
 // the lease had left, since renewals would otherwise hold the name for ever.
-func (r *run) hopeless(failure string, err error) bool {
+func (r *run) noteFailure(failure string, err error) (giveUp bool) {
 	if !batch.Transient(err) {
 		if r.giveUpAt.IsZero() {
 			r.giveUpAt = r.lease.Deadline()
@@ -154,7 +154,7 @@ func (r *run) hopeless(failure string, err error) bool {
 			return true
 		}
 	}
-	r.worker.trouble(failure+", and will keep trying", err)
+	r.worker.logFailure(failure+", and will keep trying", err)
 	return false
 }
 
@@ -167,12 +167,12 @@ func (r *run) earliestTakeover() time.Duration {
 // awaitTurn paces a takeover, and reports whether the handler may be called.
 // The name can be removed meanwhile, so each wait ends by asking the set.
 func (r *run) awaitTurn(ctx context.Context, wait time.Duration) bool {
-	turn, nudged := time.Now().Add(wait), false
+	turn, requested := time.Now().Add(wait), false
 	for waiting := wait > 0; waiting && ctx.Err() == nil; {
-		nudged = r.rest(ctx, min(time.Until(turn), r.untilNextCheck()), r.nudged) || nudged
+		requested = r.sleep(ctx, min(time.Until(turn), r.untilNextCheck()), r.checkNow) || requested
 		waiting = time.Now().Before(turn)
 		recorded := false
-		err := r.insist(ctx, "fleet: cannot confirm a takeover", func(try context.Context) (err error) {
+		err := r.repeat(ctx, "fleet: cannot confirm a takeover", func(try context.Context) (err error) {
 			r.lease.Progress()
 			recorded, err = r.worker.set.postpone(try, r.name, r.run, r.earliestTakeover())
 			return err
@@ -181,14 +181,14 @@ func (r *run) awaitTurn(ctx context.Context, wait time.Duration) bool {
 			return false
 		}
 	}
-	if nudged {
-		r.nudge() // for watch, since the news may be an Add
+	if requested {
+		r.requestCheck() // for watch, since the change may be an Add
 	}
 	return r.lease.Err() == nil && ctx.Err() == nil
 }
 
-// rest sleeps in a way that is no stall, and reports whether a signal cut it short.
-func (r *run) rest(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
+// sleep sleeps in a way that is no stall, and reports whether a signal cut it short.
+func (r *run) sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
 	for end := time.Now().Add(d); time.Now().Before(end); r.lease.Progress() {
 		select {
 		case <-signal:

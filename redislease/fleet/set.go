@@ -27,10 +27,10 @@ const (
 	replyAdded     = "added"
 	replyCancelled = "cancelled"
 
-	// runMark starts a run's id, and tells it from a run of the first release.
+	// runMark starts a run's id. The format has it for a run whose alarm counts.
 	runMark = "~"
-	// nudgePrefix starts a message to the worker that is running a name.
-	nudgePrefix = "~"
+	// checkPrefix starts a message to the worker that is running a name.
+	checkPrefix = "~"
 
 	outcomeFinished    = "finished"
 	outcomeSlept       = "slept"
@@ -69,7 +69,7 @@ var errBadReply = errors.New("the script's reply is not understood")
 type set struct {
 	batcher   *batch.Batcher
 	keys      []string // names, due and alarms
-	notices   string   // starts the key of each name's notice
+	reasons   string   // starts the key of the reasons for each name's cancels
 	workedKey string
 	channel   string
 }
@@ -82,7 +82,7 @@ func newSet(rdb redis.UniversalClient, prefix, name string) (*set, error) {
 	return &set{
 		batcher:   batcher,
 		keys:      []string{keys.New(prefix, namesKind).Key(name), keys.New(prefix, "due").Key(name), keys.New(prefix, "alarms").Key(name)},
-		notices:   keys.New(prefix, "cancelled").Key(name) + ":",
+		reasons:   keys.New(prefix, "cancelled").Key(name) + ":",
 		workedKey: keys.New(prefix, workedKind).Key(name),
 		channel:   keys.Channel(prefix, "fleet:"+name),
 	}, nil
@@ -94,8 +94,8 @@ type record struct {
 	stamp string
 }
 
-// ticket is what a run shows to the set.
-type ticket struct {
+// runID identifies a run to the set.
+type runID struct {
 	name  string
 	stamp string // as claimed
 	run   string // random
@@ -201,15 +201,15 @@ func (s *set) postpone(ctx context.Context, name, proof string, after time.Durat
 	return s.change(ctx, postponeScript, s.keys, s.channel, name, proof, micros(after))
 }
 
-// admission is the answer to a start.
-type admission struct {
+// startReply is the answer to a start.
+type startReply struct {
 	word      string
 	failures  int
 	wait      time.Duration // for a takeover's turn
 	lastError string        // when parked
 }
 
-func (s *set) start(ctx context.Context, t ticket, after time.Duration, opts *Options) (a admission, err error) {
+func (s *set) start(ctx context.Context, t runID, after time.Duration, opts *Options) (a startReply, err error) {
 	cost := time.Duration(float64(time.Second) / opts.TakeoverRate)
 	args := []any{
 		s.channel, t.name, t.stamp, t.run, t.token, micros(after),
@@ -226,39 +226,39 @@ func (s *set) start(ctx context.Context, t ticket, after time.Duration, opts *Op
 	return a, err
 }
 
-// news is what the set says to a run.
-type news struct {
+// runReply is what the set says to a run.
+type runReply struct {
 	word   string
 	reason string // when cancelled
 }
 
-func readNews(r *reply.Reader, known ...string) (n news) {
+func readRunReply(r *reply.Reader, known ...string) (n runReply) {
 	if n.word = readWord(r, known...); n.word == replyCancelled {
 		n.reason = r.Text()
 	}
 	return n
 }
 
-func (s *set) check(ctx context.Context, t ticket, after time.Duration, progressed bool) (n news, err error) {
+func (s *set) check(ctx context.Context, t runID, after time.Duration, progressed bool) (n runReply, err error) {
 	args := []any{s.channel, t.name, t.run, micros(after), progressed}
-	err = s.call(ctx, checkScript, s.keysAnd(s.notices+t.name), args, func(r *reply.Reader) {
-		n = readNews(r, replyOK, replyAdded, replyCancelled, replyStale)
+	err = s.call(ctx, checkScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) {
+		n = readRunReply(r, replyOK, replyAdded, replyCancelled, replyStale)
 	})
 	return n, err
 }
 
-// verdict is how a run ended.
-type verdict struct {
+// result is how a run ended.
+type result struct {
 	outcome    string
 	wait       time.Duration // to sleep or back off
 	text       string        // replaces the last error, unless it is empty
 	progressed bool
 }
 
-func (s *set) report(ctx context.Context, t ticket, v verdict, maxAttempts int) (n news, err error) {
+func (s *set) report(ctx context.Context, t runID, v result, maxAttempts int) (n runReply, err error) {
 	args := []any{s.channel, t.name, t.stamp, t.run, t.token, v.outcome, micros(v.wait), maxAttempts, v.text, v.progressed}
-	err = s.call(ctx, reportScript, s.keysAnd(s.notices+t.name), args, func(r *reply.Reader) {
-		n = readNews(r, replyGone, replyWaiting, replyParked, replyCancelled, replyAbsent, replyStale)
+	err = s.call(ctx, reportScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) {
+		n = readRunReply(r, replyGone, replyWaiting, replyParked, replyCancelled, replyAbsent, replyStale)
 	})
 	return n, err
 }
@@ -268,11 +268,11 @@ func (s *set) retry(ctx context.Context, rec record) (bool, error) {
 }
 
 func (s *set) remove(ctx context.Context, rec record) (bool, error) {
-	return s.change(ctx, removeScript, s.keysAnd(s.notices+rec.Name), s.channel, rec.Name, rec.stamp)
+	return s.change(ctx, removeScript, s.keysAnd(s.reasons+rec.Name), s.channel, rec.Name, rec.stamp)
 }
 
 func (s *set) cancel(ctx context.Context, rec record, reason string) (bool, error) {
-	return s.change(ctx, removeScript, s.keysAnd(s.notices+rec.Name), s.channel, rec.Name, rec.stamp, reason)
+	return s.change(ctx, removeScript, s.keysAnd(s.reasons+rec.Name), s.channel, rec.Name, rec.stamp, reason)
 }
 
 func (s *set) inspect(ctx context.Context, name string) (rec record, err error) {
@@ -308,6 +308,6 @@ func (s *set) announce(ctx context.Context, keep time.Duration) error {
 }
 
 func (s *set) worked(ctx context.Context) (worked bool, err error) {
-	err = s.call(ctx, workedScript, s.keysAnd(s.workedKey), []any{s.channel}, func(r *reply.Reader) { worked = r.Bool() })
+	err = s.call(ctx, workedScript, []string{s.keys[0], s.workedKey}, nil, func(r *reply.Reader) { worked = r.Bool() })
 	return worked, err
 }

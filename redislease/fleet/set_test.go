@@ -33,7 +33,7 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 
 		var (
 			delivered []func() error
-			tickets   []ticket
+			runs      []runID
 			current   string // the run that may report, if any
 			seen      = map[string]int{}
 		)
@@ -41,7 +41,7 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 			send := func() error {
 				keys := s.keys
 				if name == "report" || name == "remove" {
-					keys = s.keysAnd(s.notices + "a")
+					keys = s.keysAnd(s.reasons + "a")
 				}
 				return s.call(ctx, batch.ForOne("fleet/"+name), keys, args, func(r *reply.Reader) { word = r.Text() })
 			}
@@ -66,15 +66,15 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 			case choice < 6 && rec.State == Sleeping: // no claim returns it
 				seen["sleeping"]++
 			case choice < 6:
-				k := ticket{"a", rec.stamp, runMark + newID(), 1}
-				tickets, current = append(tickets, k), ""
+				k := runID{"a", rec.stamp, runMark + newID(), 1}
+				runs, current = append(runs, k), ""
 				if deliver("start", s.channel, "a", k.stamp, k.run, 1, 0, opts.MaxAttempts, 1, 0) == replyStarted {
 					current = k.run
 				}
-			case choice < 11 && len(tickets) > 0:
-				i := max(0, len(tickets)-1-random.IntN(3))
-				k := tickets[i]
-				tickets = append(tickets[:i], tickets[i+1:]...) // a run has one verdict
+			case choice < 11 && len(runs) > 0:
+				i := max(0, len(runs)-1-random.IntN(3))
+				k := runs[i]
+				runs = append(runs[:i], runs[i+1:]...) // a run has one result
 				outcome := []string{outcomeFinished, outcomeSlept, outcomeFailed, outcomeInterrupted}[random.IntN(4)]
 				alarmed := rdb.ZCard(ctx, s.keys[2]).Val() > 0
 				deliver("report", s.channel, "a", k.stamp, k.run, 1, outcome, micros(time.Hour), opts.MaxAttempts, "", 0)
@@ -142,7 +142,7 @@ func TestReportNeedsTheRunsToken(t *testing.T) {
 			t.Fatal(err)
 		}
 		rec, _ := s.inspect(ctx, "a")
-		k := ticket{"a", rec.stamp, newID(), 1<<53 - 1}
+		k := runID{"a", rec.stamp, newID(), 1<<53 - 1}
 		if a, err := s.start(ctx, k, time.Hour, &opts); a.word != replyStarted {
 			t.Fatal(a, err)
 		}
@@ -150,7 +150,7 @@ func TestReportNeedsTheRunsToken(t *testing.T) {
 			t.Errorf("token %d came back as %d", k.token, rec.Token)
 		}
 		k.token--
-		if n, err := s.report(ctx, k, verdict{outcome: outcomeFinished}, 1); n.word != replyStale {
+		if n, err := s.report(ctx, k, result{outcome: outcomeFinished}, 1); n.word != replyStale {
 			t.Errorf("got %q, %v", n.word, err)
 		}
 	})

@@ -38,12 +38,12 @@ func (w *world) load(fixture string) {
 	w.must(err)
 }
 
-func TestAlarmsAndNoticesOpen(t *testing.T) {
+func TestAlarmsAndReasonsOpen(t *testing.T) {
 	eachWorld(t, func(w *world) {
 		w.load("format1-alarms.json")
 		w.wantEntry("asleep", fleet.Sleeping, 1)
 		w.wantEntry("overdue", fleet.Waiting, 0)
-		if reason, err := w.Notice(w.Context(), "stopped", "~DDDDDDDDDDDDDDDD"); reason != "the user asked" {
+		if reason, err := w.Reason(w.Context(), "stopped", "~DDDDDDDDDDDDDDDD"); reason != "the user asked" {
 			w.Errorf("the reason is %q, %v", reason, err)
 		}
 		if names, err := fleet.Names(w.Context(), w.rdb, ""); !slices.Equal(names, []string{"idle", "test"}) {

@@ -41,12 +41,12 @@ func TestNextLook(t *testing.T) {
 }
 
 func TestHoldOffFollowsTheSilence(t *testing.T) {
-	var c contact
+	var c holdOff
 	now := time.Unix(1e9, 0)
 	call := func(after, took time.Duration, err error) time.Duration {
 		now = now.Add(after + took)
 		c.note(now.Add(-took), now, err)
-		return c.holdOff(now)
+		return c.left(now)
 	}
 	down := errors.New("down")
 	if call(0, 0, nil) != 0 || call(time.Hour, 0, nil) != 0 {

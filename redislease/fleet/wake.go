@@ -77,7 +77,7 @@ func (w *worker) listen(ctx context.Context) {
 			w.waker.subscribed.Store(true)
 			w.waker.wakeIn(0) // for whatever was published before now
 			for _, r := range w.snapshot() {
-				r.nudge()
+				r.requestCheck()
 			}
 		},
 		Down: func(err error, refused bool) {
@@ -90,8 +90,8 @@ func (w *worker) listen(ctx context.Context) {
 			}
 		},
 		Message: func(payload string) {
-			if name, ok := strings.CutPrefix(payload, nudgePrefix); ok {
-				w.nudge(name)
+			if name, ok := strings.CutPrefix(payload, checkPrefix); ok {
+				w.requestCheck(name)
 				return
 			}
 			wait, _ := strconv.ParseInt(payload, 10, 64) // anything else means "look now"
@@ -100,11 +100,11 @@ func (w *worker) listen(ctx context.Context) {
 	}.Keep(ctx, w.rdb)
 }
 
-// nudge passes a hint on, if this worker is running the name.
-func (w *worker) nudge(name string) {
+// requestCheck passes a hint on, if this worker is running the name.
+func (w *worker) requestCheck(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if r := w.runs[name]; r != nil {
-		r.nudge()
+		r.requestCheck()
 	}
 }

@@ -7,21 +7,21 @@ import (
 	"time"
 )
 
-// watch checks the name until running or the lease ends: whenever the run is
-// nudged, and often enough to keep other workers from looking. If the set no
+// watch checks the name until running or the lease ends: whenever that is
+// requested, and often enough to keep other workers from looking. If the set no
 // longer records this run, it returns the cause with which to stop the handler.
 func (r *run) watch(running context.Context) error {
 	closeAdded := sync.OnceFunc(func() { close(r.added) })
 	timer := time.NewTimer(r.untilNextCheck())
 	defer timer.Stop()
-	for nudged, failures := false, 0; ; {
+	for requested, failures := false, 0; ; {
 		select {
 		case <-running.Done():
 			return nil
 		case <-r.lease.Context().Done():
 			return nil
-		case <-r.nudged:
-			nudged = true
+		case <-r.checkNow:
+			requested = true
 		case <-timer.C:
 		}
 		if r.lease.Err() != nil {
@@ -31,7 +31,7 @@ func (r *run) watch(running context.Context) error {
 		n, err := r.check(running)
 		wait := r.untilNextCheck()
 		switch {
-		case err != nil && nudged: // there is news, and it will not be pushed again
+		case err != nil && requested: // the message will not come again
 			failures++
 			wait = min(wait, retryBackoff.After(failures))
 		case err != nil:
@@ -41,7 +41,7 @@ func (r *run) watch(running context.Context) error {
 			r.noteCancel(n.reason)
 			return r.cancelled
 		default:
-			if nudged, failures = false, 0; n.word == replyAdded {
+			if requested, failures = false, 0; n.word == replyAdded {
 				closeAdded()
 			}
 		}
@@ -49,20 +49,20 @@ func (r *run) watch(running context.Context) error {
 	}
 }
 
-func (r *run) check(ctx context.Context) (news, error) {
+func (r *run) check(ctx context.Context) (runReply, error) {
 	try, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return r.worker.set.check(try, r.ticket, r.earliestTakeover(), r.progressed.Load())
+	return r.worker.set.check(try, r.runID, r.earliestTakeover(), r.progressed.Load())
 }
 
 func (r *run) untilNextCheck() time.Duration {
 	return max(time.Until(r.lease.Deadline())/2, firstLook)
 }
 
-// nudge has watch check the name now.
-func (r *run) nudge() {
+// requestCheck has watch check the name now.
+func (r *run) requestCheck() {
 	select {
-	case r.nudged <- struct{}{}:
+	case r.checkNow <- struct{}{}:
 	default:
 	}
 }
@@ -79,7 +79,7 @@ func (r *run) progress() {
 		return
 	}
 	if _, err := r.check(r.lease.Context()); err != nil {
-		r.nudge()
+		r.requestCheck()
 	}
 	r.lease.Progress()
 }

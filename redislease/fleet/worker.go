@@ -24,9 +24,9 @@ const (
 	callTimeout = 5 * time.Second
 	// lastClaim is how long a claim that is under way may outlive a shutdown.
 	lastClaim = 500 * time.Millisecond
-	// windUp is how long a handler has to return once its lease has ended, before
+	// returnWithin is how long a handler has to return once its lease has ended, before
 	// it is taken to hang.
-	windUp = 2 * time.Second
+	returnWithin = 2 * time.Second
 )
 
 // retryBackoff is the wait before a failed call to the set is repeated.
@@ -97,7 +97,7 @@ type worker struct {
 	stop      context.CancelCauseFunc
 	reporting context.Context // ends when Run returns
 	waker     *waker
-	contact   contact
+	holdOff   holdOff
 	attempts  sync.WaitGroup
 
 	mu    sync.Mutex
@@ -119,7 +119,7 @@ func (w *worker) claimLoop() {
 		case errors.Is(err, redis.ErrClosed), !accepted && !batch.Transient(err):
 			w.stop(fatalError{err})
 		default:
-			w.trouble("fleet: cannot claim names, and will keep trying", err)
+			w.logFailure("fleet: cannot claim names, and will keep trying", err)
 			failures++
 			pause.For(w.claiming, retryBackoff.After(failures))
 			continue
@@ -144,7 +144,7 @@ func (w *worker) claim() (time.Duration, error) {
 	})()
 	sent := time.Now()
 	records, next, err := w.set.claim(ctx, min(room, page), hideFor, skip)
-	w.contact.note(sent, time.Now(), err)
+	w.holdOff.note(sent, time.Now(), err)
 	if err != nil {
 		return 0, err
 	}
@@ -189,8 +189,8 @@ func (w *worker) room() (n int, skip []string) {
 	return w.opts.Concurrency - w.busy, skip
 }
 
-// trouble logs a call to the set that failed.
-func (w *worker) trouble(message string, err error) {
+// logFailure logs a call to the set that failed.
+func (w *worker) logFailure(message string, err error) {
 	if w.claiming.Err() == nil || !errors.Is(err, context.Canceled) {
 		w.log.Print(slog.LevelWarn, message, slog.Any("error", err))
 	}
@@ -208,7 +208,7 @@ func (w *worker) drain() error {
 			r.lease.Lose(ErrGraceExpired)
 		}
 	}
-	last, cancel := context.WithTimeout(w.reporting, windUp)
+	last, cancel := context.WithTimeout(w.reporting, returnWithin)
 	defer cancel()
 	if wait(last, &w.attempts) {
 		return nil

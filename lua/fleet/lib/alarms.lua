@@ -1,17 +1,17 @@
--- Brings isAsleep, alarmAt, setAlarm, clearAlarm, heedsAlarms, nudge and rouse.
+-- Brings isAsleep, alarmCounts, alarmAt, setAlarm, clearAlarm, notifyRun and requestRun.
 --
 -- An alarm is an add that is yet to happen. A name has at most one, and the
--- start of a run clears it.
---
--- A sleeper is a waiting name that is not in the schedule. The first release
--- knows nothing of alarms, but its add schedules any such name, and so wakes it.
--- That leaves the alarm behind, as its remove does. So an alarm counts only
--- while its name is asleep, or in a run that heeds alarms.
+-- start of a run clears it. A sleeper is a waiting name that is not in the schedule.
 
--- include digits, now, record, rules, schedule
+-- include digits, record, rules, schedule
 
 local function isAsleep(set, record)
   return record.state == 'waiting' and not dueAt(set, record.name)
+end
+
+-- A stored set may have alarms of names in other states, which mean nothing.
+local function alarmCounts(set, record)
+  return record.state == 'running' or isAsleep(set, record)
 end
 
 -- Returns nil for a name that has no alarm.
@@ -21,11 +21,11 @@ local function alarmAt(set, name)
 end
 
 -- Tells idle workers as schedule does.
-local function setAlarm(set, name, at, channel)
+local function setAlarm(set, name, at)
   redis.call('ZADD', set.alarms, digits(at), name)
   if not set.firstAlarm or at < set.firstAlarm then
     set.firstAlarm = at
-    redis.pcall('PUBLISH', channel, digits(at - now))
+    redis.pcall('PUBLISH', set.channel, digits(at - set.now))
   end
 end
 
@@ -35,30 +35,25 @@ local function clearAlarm(set, name)
   end
 end
 
--- The first release's runs do not, and their ids lack the mark.
-local function heedsAlarms(record)
-  return record.state == 'running' and string.sub(record.run, 1, 1) == '~'
-end
-
 -- Has the worker that is running a name check it now. It is only a hint.
-local function nudge(record, channel)
-  redis.pcall('PUBLISH', channel, '~' .. record.name)
+local function notifyRun(set, record)
+  redis.pcall('PUBLISH', set.channel, '~' .. record.name)
 end
 
 -- Sees to it that another run begins of a name that is not parked. at is when
 -- that was asked for, which is its place among the names that are due.
-local function rouse(set, record, id, at, channel)
+local function requestRun(set, record, id, at)
   if isAsleep(set, record) then
-    enter(record, 'waiting', id)
+    enter(set, record, 'waiting', id)
     writeRecord(set, record)
   elseif record.state == 'running' and not record.again then
     record.again = true
     writeRecord(set, record)
-    nudge(record, channel)
+    notifyRun(set, record)
   end
   -- This also mends a schedule that Redis has evicted.
   if not dueAt(set, record.name) then
-    schedule(set, record.name, at - now, channel)
+    schedule(set, record.name, at - set.now)
     clearAlarm(set, record.name)
   end
 end

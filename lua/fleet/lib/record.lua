@@ -33,7 +33,7 @@ local function readRecord(set, name)
 end
 
 -- Keeps the header's counts, which closeSet writes.
-local function count(set, state, change)
+local function adjustCount(set, state, change)
   if state == 'running' or state == 'parked' then
     set[state] = math.max(0, set[state] + change)
   end
@@ -44,11 +44,11 @@ local function writeRecord(set, record)
     record.state, record.stamp, record.run, record.token, record.suspect,
     digits(record.failures), record.again and '1' or '0', digits(record.since), record.lastError,
   }, ' '))
-  count(set, record.stateAsRead, -1)
-  count(set, record.state, 1)
+  adjustCount(set, record.stateAsRead, -1)
+  adjustCount(set, record.state, 1)
 end
 
 local function deleteRecord(set, record)
   redis.call('HDEL', set.names, record.name)
-  count(set, record.stateAsRead, -1)
+  adjustCount(set, record.stateAsRead, -1)
 end

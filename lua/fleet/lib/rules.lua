@@ -1,4 +1,4 @@
--- Brings the rules for a name's states and attempts: birthOf, enter, newRecord,
+-- Brings the rules for a name's states and attempts: firstStamp, enter, newRecord,
 -- mayStart, chargeCrash, refundCrash, restoreAttempts and isOutOfAttempts. They
 -- change a record, and write nothing.
 --
@@ -8,24 +8,24 @@
 --
 -- A sleeper's record says "waiting": see alarms.lua.
 
--- include digits, now, record
+-- include digits, record
 
 -- A record's first stamp starts each later one, so it tells the record from any
--- other of the same name. The first release overwrites it, as if with a new record.
-local function birthOf(stamp)
+-- other of the same name.
+local function firstStamp(stamp)
   return string.match(stamp, '^[^/]*')
 end
 
 -- id is the caller's random id. The clock keeps the stamp new even if the same
 -- call is delivered again.
-local function enter(record, state, id)
-  local birth = record.stamp and birthOf(record.stamp) .. '/' or ''
-  record.state, record.stamp, record.since = state, birth .. id .. digits(now), now
+local function enter(set, record, state, id)
+  local first = record.stamp and firstStamp(record.stamp) .. '/' or ''
+  record.state, record.stamp, record.since = state, first .. id .. digits(set.now), set.now
 end
 
-local function newRecord(name, id)
+local function newRecord(set, name, id)
   local record = { name = name, run = NONE, token = '0', suspect = NONE, failures = 0, again = false, lastError = '' }
-  enter(record, 'waiting', id)
+  enter(set, record, 'waiting', id)
   return record
 end
 

@@ -22,8 +22,13 @@ local function timeAt(key, rank)
 end
 
 -- Raises an error, before anything is written, if this code must not touch the set.
-local function openSet(keys)
-  local set = { names = keys[1], due = keys[2], alarms = keys[3], running = 0, parked = 0, turn = 0 }
+-- The result is all that the other files know of a call: its keys, its time,
+-- and the channel for its messages, if it sends any.
+local function openSet(keys, now, channel)
+  local set = {
+    names = keys[1], due = keys[2], alarms = keys[3], now = now, channel = channel,
+    running = 0, parked = 0, turn = 0,
+  }
   -- A sorted set of the wrong type must fail here, not between two writes.
   set.firstDue, set.firstAlarm = timeAt(set.due, 0), timeAt(set.alarms, 0)
 
@@ -44,7 +49,7 @@ local function openSet(keys)
 end
 
 -- Writes the header back, or deletes it with the last name. So go any alarms that
--- the first release has left behind.
+-- no longer count.
 local function closeSet(set)
   local fields = redis.call('HLEN', set.names)
   if fields == (set.header and 1 or 0) then

@@ -13,18 +13,18 @@ const (
 	slowCall = time.Second
 )
 
-// contact follows a worker's calls to the set. An outage lets every lease expire,
+// holdOff follows a worker's calls to the set. An outage lets every lease expire,
 // so after one the worker begins no takeover until the others have had time to
 // say that they are alive. The hold-off is in proportion to the silence, so that
 // a link which fails now and then does not stop takeovers for good.
-type contact struct {
+type holdOff struct {
 	mu     sync.Mutex
 	heard  time.Time // the last answer
 	failed bool      // a call has failed since
 	until  time.Time // of the hold-off
 }
 
-func (c *contact) note(sent, now time.Time, err error) {
+func (c *holdOff) note(sent, now time.Time, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
@@ -42,8 +42,8 @@ func (c *contact) note(sent, now time.Time, err error) {
 	c.heard, c.failed = now, false
 }
 
-// holdOff returns how much longer takeovers must wait, if it is positive.
-func (c *contact) holdOff(now time.Time) time.Duration {
+// left returns how much longer takeovers must wait, if it is positive.
+func (c *holdOff) left(now time.Time) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if now.After(c.until) {

@@ -11,8 +11,8 @@ import (
 	"github.com/fencepost/fencepost/redislease"
 )
 
-// judge turns what a handler returned into a verdict, and the error to go with it.
-func (r *run) judge(ctx context.Context, err error) (verdict, error) {
+// resultOf turns what a handler returned into a result, and the error to go with it.
+func (r *run) resultOf(ctx context.Context, err error) (result, error) {
 	var (
 		crash *panicError
 		sleep sleepError
@@ -34,16 +34,16 @@ func (r *run) judge(ctx context.Context, err error) (verdict, error) {
 		if ownFault(leaseErr) {
 			return r.failure(err), err
 		}
-		return verdict{outcome: outcomeInterrupted}, err
+		return result{outcome: outcomeInterrupted}, err
 
 	case errors.Is(context.Cause(ctx), ErrNotFound):
-		return verdict{outcome: outcomeInterrupted}, context.Cause(ctx)
+		return result{outcome: outcomeInterrupted}, context.Cause(ctx)
 	case err == nil:
-		return verdict{outcome: outcomeFinished}, nil
+		return result{outcome: outcomeFinished}, nil
 	case errors.As(err, &sleep):
-		return verdict{outcome: outcomeSlept, wait: sleep.d}, nil
+		return result{outcome: outcomeSlept, wait: sleep.d}, nil
 	case ctx.Err() != nil && leaseErr == nil: // a shutdown or a cancel
-		return verdict{outcome: outcomeInterrupted}, err
+		return result{outcome: outcomeInterrupted}, err
 	}
 	return r.failure(err), err
 }
@@ -55,14 +55,14 @@ func ownFault(leaseErr error) bool {
 		lost.Reason == redislease.ReasonGivenUp && !errors.Is(lost, ErrGraceExpired))
 }
 
-func (r *run) failure(err error) verdict {
-	return verdict{outcome: outcomeFailed, wait: r.worker.opts.backoff(r.attempt()), text: errorText(err)}
+func (r *run) failure(err error) result {
+	return result{outcome: outcomeFailed, wait: r.worker.opts.backoff(r.attempt()), text: errorText(err)}
 }
 
-// conclude reports a verdict, and tells the user what came of it.
-func (r *run) conclude(v verdict, cause error) {
+// conclude reports a result, and tells the user what came of it.
+func (r *run) conclude(v result, cause error) {
 	var crash *panicError
-	if v.outcome == outcomeFailed && !errors.As(cause, &crash) && !r.reachable() {
+	if v.outcome == outcomeFailed && !errors.As(cause, &crash) && r.tryWrite() != nil {
 		// Most likely the handler met the same outage. The backoff still applies.
 		v.outcome = outcomeInterrupted
 	}
@@ -96,18 +96,18 @@ func (r *run) conclude(v verdict, cause error) {
 	}
 }
 
-// reachable reports whether the set can be written to just now.
-func (r *run) reachable() bool {
+// tryWrite finds out whether the set can be written to just now.
+func (r *run) tryWrite() error {
 	try, cancel := context.WithTimeout(r.worker.reporting, callTimeout)
 	defer cancel()
 	_, err := r.worker.set.postpone(try, r.name, r.run, r.earliestTakeover())
-	return err == nil
+	return err
 }
 
 // report repeats the call until it has an answer, or there is no hope of
 // one. It is tried once even after Run has returned, since a handler that was
 // left behind may yet end.
-func (r *run) report(v verdict) (_ news, repeated bool, _ error) {
+func (r *run) report(v result) (_ runReply, repeated bool, _ error) {
 	w := r.worker
 	for failures := 1; ; failures++ {
 		ctx := w.reporting
@@ -116,14 +116,14 @@ func (r *run) report(v verdict) (_ news, repeated bool, _ error) {
 		}
 		try, cancel := context.WithTimeout(ctx, callTimeout)
 		sent := time.Now()
-		n, err := w.set.report(try, r.ticket, v, w.opts.MaxAttempts)
-		w.contact.note(sent, time.Now(), err)
+		n, err := w.set.report(try, r.runID, v, w.opts.MaxAttempts)
+		w.holdOff.note(sent, time.Now(), err)
 		cancel()
 		if err == nil {
 			return n, repeated, nil
 		}
-		if r.hopeless("fleet: cannot record the end of a run", err) || !pause.For(w.reporting, retryBackoff.After(failures)) {
-			return news{}, repeated, err
+		if r.noteFailure("fleet: cannot record the end of a run", err) || !pause.For(w.reporting, retryBackoff.After(failures)) {
+			return runReply{}, repeated, err
 		}
 		repeated = true
 		r.lease.Progress()
