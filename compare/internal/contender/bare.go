@@ -72,16 +72,14 @@ func setOn(via transport) func(string) (Store, error) {
 }
 
 func (s setStore) Open(_ context.Context, name string) (Saver, error) {
-	return setSaver{s.rdb, name}, nil
+	return setSaver{s.conn, name}, nil
 }
 
 type setSaver struct {
-	rdb redis.UniversalClient
+	conn
 	key string
 }
 
-func (s setSaver) Save(ctx context.Context, data []byte) error {
-	return s.rdb.Set(ctx, s.key, data, 0).Err()
-}
+func (s setSaver) Save(ctx context.Context, data []byte) error { return s.set(ctx, s.key, data) }
 
-func (s setSaver) Load(ctx context.Context) ([]byte, error) { return s.rdb.Get(ctx, s.key).Bytes() }
+func (s setSaver) Load(ctx context.Context) ([]byte, error) { return s.get(ctx, s.key) }

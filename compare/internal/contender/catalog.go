@@ -2,10 +2,13 @@ package contender
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidislock"
+
+	"github.com/fencepost/fencepost/redislease"
 )
 
 // catalog lists every setting. No one setting is best for all work, so each row
@@ -13,7 +16,7 @@ import (
 func catalog() []Contender {
 	const ms = time.Millisecond
 	return []Contender{
-		{ID: Fencepost, Setting: "defaults", Dial: dialFencepost, DialStore: dialFencedStore},
+		{ID: Fencepost, Setting: "defaults", Dial: fencepostWith(redislease.Options{}), DialStore: dialFencedStore},
 
 		{ID: Bare, Setting: "plain commands on go-redis", Dial: bareOn(pooled), DialStore: setOn(pooled)},
 		{ID: Bare + "/pipe", Setting: "automatic pipelining", Dial: bareOn(pipelined), DialStore: setOn(pipelined)},
@@ -49,8 +52,9 @@ func catalog() []Contender {
 		{ID: Etcd, Setting: "concurrency.Mutex, one member", Backend: OnEtcd, Dial: dialEtcd},
 		{ID: Etcd + "/nosync", Setting: "concurrency.Mutex, one member, no fsync", Backend: OnEtcdUnsynced, Dial: dialEtcd},
 
-		{ID: Postgres, Setting: "advisory locks, a connection for each goroutine", Backend: OnPostgres, Dial: postgresWith(256)},
-		{ID: Postgres + "/pool16", Setting: "advisory locks, 16 connections", Backend: OnPostgres, Dial: postgresWith(16)},
+		{ID: Postgres, Setting: "advisory locks, a connection for each goroutine", Backend: OnPostgres, Dial: postgresWith(256, false)},
+		{ID: Postgres + "/pool16", Setting: "advisory locks, 16 connections", Backend: OnPostgres, Dial: postgresWith(16, false)},
+		{ID: Postgres + "/txn", Setting: "one transaction, sent as two batches", Backend: OnPostgres, Dial: postgresWith(256, true)},
 	}
 }
 
@@ -58,6 +62,11 @@ func catalog() []Contender {
 // bounds each call, and at its default of 20 ms a busy client throws grants away.
 func oneKey(client rueidis.ClientOption) rueidislock.LockerOption {
 	return rueidislock.LockerOption{ClientOption: client, KeyMajority: 1, NoLoopTracking: true, TryNextAfter: time.Second}
+}
+
+// Ours returns fencepost in each of its settings.
+func Ours() []Contender {
+	return slices.DeleteFunc(catalog(), func(c Contender) bool { return !c.IsOurs() })
 }
 
 // Find returns the contender with the given ID.

@@ -25,7 +25,8 @@ type Backend int
 
 // The backends.
 const (
-	OnRedis Backend = iota
+	OnRedis   Backend = iota
+	OnCluster         // three Redis masters
 	OnEtcd
 	OnEtcdUnsynced
 	OnPostgres
@@ -43,7 +44,8 @@ type Contender struct {
 	// Setting says how it differs from the library's defaults.
 	Setting string
 	Backend Backend
-	// Dial connects a new client. A zero ttl leaves the library's default.
+	// Dial connects a new client. A Cluster's addr is its nodes, with commas. A zero ttl
+	// leaves the library's default.
 	Dial func(addr string, ttl time.Duration) (Client, error)
 	// DialStore connects a client that saves data. It is nil for a mere lock.
 	DialStore func(addr string) (Store, error)
@@ -55,9 +57,12 @@ func (c Contender) Library() string {
 	return library
 }
 
+// IsOurs reports whether c is fencepost, in any setting.
+func (c Contender) IsOurs() bool { return c.Library() == Fencepost }
+
 // IsRedisLock reports whether c is another lock library for Redis.
 func (c Contender) IsRedisLock() bool {
-	return c.Backend == OnRedis && c.Library() != Fencepost && c.Library() != Bare
+	return c.Backend == OnRedis && !c.IsOurs() && c.Library() != Bare
 }
 
 // A Client is one process's worth of connections.
@@ -74,6 +79,44 @@ type Mutex interface {
 	// Lock waits until the name is granted. It may give up when ctx ends.
 	Lock(ctx context.Context, name string) error
 	Unlock(ctx context.Context) error
+}
+
+// A GroupMutex can also take several names at once. Unlock gives them all back.
+type GroupMutex interface {
+	LockAll(ctx context.Context, names []string) error
+}
+
+// A Change makes a name's next data from its last, which is empty at first.
+type Change func(last []byte) (next []byte)
+
+// An updater is a Mutex with its own way to do a whole job.
+type updater interface {
+	update(ctx context.Context, name string, change Change) error
+}
+
+// plainData is a Mutex that keeps data beside its lock, with no fence.
+type plainData interface {
+	get(ctx context.Context, name string) ([]byte, error)
+	set(ctx context.Context, name string, data []byte) error
+}
+
+// Update does a whole job: it locks, reads, writes and unlocks.
+func Update(ctx context.Context, m Mutex, name string, change Change) error {
+	if own, ok := m.(updater); ok {
+		return own.update(ctx, name, change)
+	}
+	data, ok := m.(plainData)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	if err := m.Lock(ctx, name); err != nil {
+		return err
+	}
+	last, err := data.get(ctx, "data/"+name)
+	if err == nil {
+		err = data.set(ctx, "data/"+name, change(last))
+	}
+	return errors.Join(err, m.Unlock(ctx))
 }
 
 // A Store saves data under names.

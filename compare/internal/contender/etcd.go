@@ -66,3 +66,16 @@ func (m *etcdMutex) Lock(ctx context.Context, name string) error {
 }
 
 func (m *etcdMutex) Unlock(ctx context.Context) error { return m.mutex.Unlock(ctx) }
+
+func (m *etcdMutex) get(ctx context.Context, name string) ([]byte, error) {
+	got, err := m.session.Client().Get(ctx, name)
+	if err != nil || len(got.Kvs) == 0 {
+		return nil, err
+	}
+	return got.Kvs[0].Value, nil
+}
+
+func (m *etcdMutex) set(ctx context.Context, name string, data []byte) error {
+	_, err := m.session.Client().Put(ctx, name, string(data))
+	return err
+}

@@ -5,32 +5,39 @@ import (
 	"errors"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/redislease"
 )
 
 type fencepostClient struct {
-	rdb    *redis.Client
+	conn
 	leases *redislease.Client
+	store  *fencedstore.Redis
 }
 
-func connectFencepost(addr string, ttl time.Duration) (fencepostClient, error) {
-	rdb := redis.NewClient(&redis.Options{Addr: addr})
-	leases, err := redislease.New(rdb, redislease.Options{TTL: ttl})
-	if err != nil {
-		return fencepostClient{}, errors.Join(err, rdb.Close())
+func connectFencepost(addr string, opts redislease.Options) (c fencepostClient, err error) {
+	if c.conn, err = connect(addr, pooled); err != nil {
+		return c, err
 	}
-	return fencepostClient{rdb, leases}, nil
+	if c.store, err = fencedstore.NewRedis(c.rdb, fencedstore.Options{}); err == nil {
+		c.leases, err = redislease.New(c.rdb, opts)
+	}
+	if err != nil {
+		err = errors.Join(err, c.rdb.Close())
+	}
+	return c, err
 }
 
-func dialFencepost(addr string, ttl time.Duration) (Client, error) {
-	return connectFencepost(addr, ttl)
+func fencepostWith(base redislease.Options) func(string, time.Duration) (Client, error) {
+	return func(addr string, ttl time.Duration) (Client, error) {
+		opts := base
+		opts.TTL = ttl
+		return connectFencepost(addr, opts)
+	}
 }
 
 func (c fencepostClient) Mutex(context.Context) (Mutex, error) {
-	return &fencepostMutex{leases: c.leases}, nil
+	return &fencepostMutex{fencepostClient: c}, nil
 }
 
 func (c fencepostClient) FreeIn(ctx context.Context, name string) (time.Duration, error) {
@@ -43,43 +50,43 @@ func (c fencepostClient) FreeIn(ctx context.Context, name string) (time.Duration
 
 func (c fencepostClient) Close() error { return errors.Join(c.leases.Close(), c.rdb.Close()) }
 
+func (c fencepostClient) update(ctx context.Context, name string, change Change) error {
+	return c.leases.Do(ctx, name, func(ctx context.Context, lease *redislease.Lease) error {
+		w, err := fencedstore.Open(ctx, c.store, lease)
+		if err == nil {
+			_, err = w.Save(ctx, change(w.Last().Data))
+		}
+		return err
+	})
+}
+
 type fencepostMutex struct {
-	leases *redislease.Client
-	lease  *redislease.Lease
+	fencepostClient
+	held interface{ Release(context.Context) error }
 }
 
 func (m *fencepostMutex) Lock(ctx context.Context, name string) (err error) {
-	m.lease, err = m.leases.Acquire(ctx, name)
+	m.held, err = m.leases.Acquire(ctx, name)
 	return err
 }
 
-func (m *fencepostMutex) Unlock(ctx context.Context) error { return m.lease.Release(ctx) }
-
-type fencedStore struct {
-	fencepostClient
-	store *fencedstore.Redis
+func (m *fencepostMutex) LockAll(ctx context.Context, names []string) (err error) {
+	m.held, err = m.leases.AcquireAll(ctx, names)
+	return err
 }
 
-func dialFencedStore(addr string) (Store, error) {
-	c, err := connectFencepost(addr, 0)
-	if err != nil {
-		return nil, err
-	}
-	store, err := fencedstore.NewRedis(c.rdb, fencedstore.Options{})
-	if err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	return fencedStore{c, store}, nil
-}
+func (m *fencepostMutex) Unlock(ctx context.Context) error { return m.held.Release(ctx) }
+
+func dialFencedStore(addr string) (Store, error) { return connectFencepost(addr, redislease.Options{}) }
 
 // Open takes the name's lease, which lasts until Close.
-func (s fencedStore) Open(ctx context.Context, name string) (Saver, error) {
-	lease, err := s.leases.Acquire(ctx, name)
+func (c fencepostClient) Open(ctx context.Context, name string) (Saver, error) {
+	lease, err := c.leases.Acquire(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	writer, err := fencedstore.Open(ctx, s.store, lease)
-	return fencedSaver{s.store, writer, name}, err
+	writer, err := fencedstore.Open(ctx, c.store, lease)
+	return fencedSaver{c.store, writer, name}, err
 }
 
 type fencedSaver struct {

@@ -3,6 +3,7 @@ package contender
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -11,14 +12,20 @@ import (
 // A transport is a way of sending commands through go-redis.
 type transport struct {
 	poolSize int // 0 is the default, 10 for each core
-	pipeline func(*redis.Client) (*redis.AutoPipeliner, error)
+	pipeline func(pipelining) (*redis.AutoPipeliner, error)
+}
+
+// pipelining is a client of one server or of a Cluster.
+type pipelining interface {
+	AutoPipeline() (*redis.AutoPipeliner, error)
+	AutoPipelineWithOptions(*redis.AutoPipelineOptions) (*redis.AutoPipeliner, error)
 }
 
 var (
 	// pooled is go-redis's default: a connection and a round trip for each command.
 	pooled    = transport{}
 	widePool  = transport{poolSize: 256}
-	pipelined = transport{pipeline: (*redis.Client).AutoPipeline}
+	pipelined = transport{pipeline: pipelining.AutoPipeline}
 	duplex    = pipelinedWith(0, redis.AutoPipelineOptions{FullDuplex: true})
 )
 
@@ -28,22 +35,21 @@ func overlapped(batches int) transport {
 }
 
 func pipelinedWith(poolSize int, opts redis.AutoPipelineOptions) transport {
-	return transport{poolSize, func(c *redis.Client) (*redis.AutoPipeliner, error) { return c.AutoPipelineWithOptions(new(opts)) }}
+	return transport{poolSize, func(c pipelining) (*redis.AutoPipeliner, error) { return c.AutoPipelineWithOptions(new(opts)) }}
 }
 
 // conn is the part that the contenders on go-redis share. They all keep a lock
 // in a key of the same name.
 type conn struct {
-	base *redis.Client
-	rdb  redis.UniversalClient
+	base, rdb redis.UniversalClient
 }
 
 func connect(addr string, via transport) (conn, error) {
-	base := redis.NewClient(&redis.Options{Addr: addr, PoolSize: via.poolSize})
+	base := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: strings.Split(addr, ","), PoolSize: via.poolSize})
 	if via.pipeline == nil {
 		return conn{base: base, rdb: base}, nil
 	}
-	rdb, err := via.pipeline(base)
+	rdb, err := via.pipeline(base.(pipelining))
 	if err != nil {
 		return conn{}, errors.Join(err, base.Close())
 	}
@@ -52,6 +58,18 @@ func connect(addr string, via transport) (conn, error) {
 
 func (c conn) FreeIn(ctx context.Context, name string) (time.Duration, error) {
 	return c.base.PTTL(ctx, name).Result()
+}
+
+func (c conn) get(ctx context.Context, name string) ([]byte, error) {
+	data, err := c.rdb.Get(ctx, name).Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func (c conn) set(ctx context.Context, name string, data []byte) error {
+	return c.rdb.Set(ctx, name, data, 0).Err()
 }
 
 func (c conn) Close() error { return c.base.Close() }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -18,6 +19,7 @@ import (
 
 // backend is what a lock library leaves to the Redis client beneath it.
 type backend interface {
+	plainData
 	FreeIn(ctx context.Context, name string) (time.Duration, error)
 	Close() error
 }
@@ -40,7 +42,7 @@ func redsyncOn(via transport, retry time.Duration) func(string, time.Duration) (
 }
 
 func dialRedsyncOnRueidis(addr string, ttl time.Duration) (Client, error) {
-	rdb, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, DisableCache: true, PipelineMultiplex: -1})
+	rdb, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: strings.Split(addr, ","), DisableCache: true, PipelineMultiplex: -1})
 	if err != nil {
 		return nil, err
 	}
@@ -60,16 +62,18 @@ func redsyncOptions(retry, ttl time.Duration) []redsync.Option {
 	return opts
 }
 
-func (c redsyncClient) Mutex(context.Context) (Mutex, error) { return &redsyncMutex{client: c}, nil }
+func (c redsyncClient) Mutex(context.Context) (Mutex, error) {
+	return &redsyncMutex{redsyncClient: c}, nil
+}
 
 type redsyncMutex struct {
-	client redsyncClient
-	mutex  *redsync.Mutex
+	redsyncClient
+	mutex *redsync.Mutex
 }
 
 func (m *redsyncMutex) Lock(ctx context.Context, name string) error {
 	if m.mutex == nil || m.mutex.Name() != name {
-		m.mutex = m.client.sync.NewMutex(name, m.client.opts...)
+		m.mutex = m.sync.NewMutex(name, m.opts...)
 	}
 	return m.mutex.LockContext(ctx)
 }
@@ -99,22 +103,27 @@ func redislockOn(via transport, retry time.Duration) func(string, time.Duration)
 }
 
 func (c *redislockClient) Mutex(context.Context) (Mutex, error) {
-	return &redislockMutex{client: c}, nil
+	return &redislockMutex{redislockClient: c}, nil
 }
 
 type redislockMutex struct {
-	client *redislockClient
-	lock   *redislock.Lock
+	*redislockClient
+	lock *redislock.Lock
 }
 
 func (m *redislockMutex) Lock(ctx context.Context, name string) (err error) {
 	for {
 		// Obtain gives up after one TTL.
-		m.lock, err = m.client.locks.Obtain(ctx, name, m.client.ttl, m.client.opts)
+		m.lock, err = m.locks.Obtain(ctx, name, m.ttl, m.opts)
 		if !errors.Is(err, redislock.ErrNotObtained) || ctx.Err() != nil {
 			return err
 		}
 	}
+}
+
+func (m *redislockMutex) LockAll(ctx context.Context, names []string) (err error) {
+	m.lock, err = m.locks.ObtainMulti(ctx, names, m.ttl, m.opts)
+	return err
 }
 
 func (m *redislockMutex) Unlock(ctx context.Context) error { return m.lock.Release(ctx) }
@@ -124,6 +133,18 @@ type rueidisConn struct{ rdb rueidis.Client }
 func (c rueidisConn) FreeIn(ctx context.Context, key string) (time.Duration, error) {
 	ms, err := c.rdb.Do(ctx, c.rdb.B().Pttl().Key(key).Build()).AsInt64()
 	return time.Duration(ms) * time.Millisecond, err
+}
+
+func (c rueidisConn) get(ctx context.Context, name string) ([]byte, error) {
+	data, err := c.rdb.Do(ctx, c.rdb.B().Get().Key(name).Build()).AsBytes()
+	if rueidis.IsRedisNil(err) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func (c rueidisConn) set(ctx context.Context, name string, data []byte) error {
+	return c.rdb.Do(ctx, c.rdb.B().Set().Key(name).Value(rueidis.BinaryString(data)).Build()).Error()
 }
 
 func (c rueidisConn) Close() error {
@@ -136,7 +157,7 @@ type rueidislockClient struct{ locker rueidislock.Locker }
 func rueidislockWith(base rueidislock.LockerOption) func(string, time.Duration) (Client, error) {
 	return func(addr string, ttl time.Duration) (Client, error) {
 		opts := base
-		opts.ClientOption.InitAddress = []string{addr}
+		opts.ClientOption.InitAddress = strings.Split(addr, ",")
 		opts.KeyValidity = ttl
 		locker, err := rueidislock.NewLocker(opts)
 		return rueidislockClient{locker}, err
@@ -144,7 +165,7 @@ func rueidislockWith(base rueidislock.LockerOption) func(string, time.Duration) 
 }
 
 func (c rueidislockClient) Mutex(context.Context) (Mutex, error) {
-	return &rueidislockMutex{locker: c.locker}, nil
+	return &rueidislockMutex{rueidisConn: rueidisConn{c.locker.Client()}, locker: c.locker}, nil
 }
 
 // FreeIn reads the first of a lock's keys, which is the first that a waiter needs.
@@ -158,6 +179,7 @@ func (c rueidislockClient) Close() error {
 }
 
 type rueidislockMutex struct {
+	rueidisConn
 	locker  rueidislock.Locker
 	release context.CancelFunc
 }

@@ -170,9 +170,9 @@ func (p Plan) Run(ctx context.Context, on *stage.Stage, progress io.Writer) (Sam
 }
 
 func runTrial(ctx context.Context, server trial.Server, row Row, c contender.Contender) (sample trial.Sample, err error) {
-	if server.Admin != nil {
+	for _, admin := range server.Admins {
 		// Emptying it afterwards keeps its expiries out of a trial of another server.
-		defer func() { err = cmp.Or(err, server.Admin.FlushAll(ctx).Err()) }()
+		defer func() { err = cmp.Or(err, admin.FlushAll(ctx).Err()) }()
 	}
 	runtime.GC()
 	pprof.Do(ctx, pprof.Labels("row", row.Name, "contender", c.ID), func(ctx context.Context) {

@@ -12,22 +12,30 @@ import (
 )
 
 func heading(row plan.Row, m trial.Measure) string {
-	rate, wait, cpu := "grants/s", "wait", "CPU, µs a grant"
-	switch row.Work.(type) {
+	unit, wait := "grant", "wait"
+	switch work := row.Work.(type) {
 	case trial.Saves:
-		rate, wait, cpu = "saves/s", "save", "CPU, µs a save"
-	case trial.Held:
+		unit, wait = "save", "save"
+	case trial.Jobs:
+		unit, wait = "job", "job"
+	case trial.Grants:
+		if work.Group > 0 {
+			unit = "group"
+		}
+	}
+	cpu := "CPU, µs a " + unit
+	if _, held := row.Work.(trial.Held); held {
 		cpu = "CPU, µs/s a lease"
 	}
 	return map[trial.Measure]string{
-		trial.Rate:         rate,
+		trial.Rate:         unit + "s/s",
 		trial.WaitP50:      "p50 " + wait + ", ms",
 		trial.WaitP99:      "p99 " + wait + ", ms",
 		trial.WaitMax:      "longest " + wait + ", ms",
 		trial.Fairness:     "Jain's index",
 		trial.HoldMean:     "real hold, ms",
 		trial.CallsMean:    "acquire and release, ms",
-		trial.ScriptCalls:  "scripts a grant",
+		trial.ScriptCalls:  "scripts a " + unit,
 		trial.ClientCPU:    "client " + cpu,
 		trial.ServerCPU:    "Redis " + cpu,
 		trial.Lateness:     "ms from free to granted",
@@ -70,9 +78,9 @@ func library(name string) func(contender.Contender) bool {
 	return func(c contender.Contender) bool { return c.Library() == name }
 }
 
-// ratio is fencepost's median over another's, or nothing without both.
-func (r Report) ratio(row plan.Row, m trial.Measure, theirs spread) string {
-	ours, ok := r.spread(row.Name, contender.Fencepost, m)
+// ratio is one contender's median over another's, or nothing without both.
+func (r Report) ratio(row plan.Row, id string, m trial.Measure, theirs spread) string {
+	ours, ok := r.spread(row.Name, id, m)
 	if !ok || theirs.median == 0 {
 		return ""
 	}
@@ -85,18 +93,23 @@ func (r Report) writeRatios(b *strings.Builder) {
 		lines[0] = append(lines[0], rival.name)
 	}
 	for _, row := range r.Plan.Rows {
-		title := row.Title()
-		for _, m := range row.Shown[:row.Chief] {
-			ours, ok := r.spread(row.Name, contender.Fencepost, m)
-			if !ok {
-				continue
+		for _, c := range contender.Ours() {
+			title := row.Title()
+			if c.ID != contender.Fencepost {
+				title += ", with " + c.Setting
 			}
-			line := []string{title, heading(row, m), load.Figure(ours.median)}
-			for _, rival := range rivals {
-				_, theirs, _ := r.best(row, m, rival.has)
-				line = append(line, r.ratio(row, m, theirs))
+			for _, m := range row.Shown[:row.Chief] {
+				ours, ok := r.spread(row.Name, c.ID, m)
+				if !ok {
+					continue
+				}
+				line := []string{title, heading(row, m), load.Figure(ours.median)}
+				for _, rival := range rivals {
+					_, theirs, _ := r.best(row, m, rival.has)
+					line = append(line, r.ratio(row, c.ID, m, theirs))
+				}
+				lines, title = append(lines, line), ""
 			}
-			lines, title = append(lines, line), ""
 		}
 	}
 	writeTable(b, "A ratio is fencepost's figure divided by the other's, in the setting that is best for that measure.", lines)
@@ -114,7 +127,7 @@ func (r Report) writeRow(b *strings.Builder, row plan.Row) {
 			continue
 		}
 		chief, _ := r.spread(row.Name, c.ID, row.Shown[0])
-		line := []string{c.ID, c.Setting, r.ratio(row, row.Shown[0], chief)}
+		line := []string{c.ID, c.Setting, r.ratio(row, contender.Fencepost, row.Shown[0], chief)}
 		for i, m := range row.Shown {
 			s, ok := r.spread(row.Name, c.ID, m)
 			switch {

@@ -89,7 +89,9 @@ func (r Report) fault(row, id string) error {
 func (r Report) Err() error {
 	var errs []error
 	for _, row := range r.Plan.Rows {
-		errs = append(errs, r.fault(row.Name, contender.Fencepost))
+		for _, c := range contender.Ours() {
+			errs = append(errs, r.fault(row.Name, c.ID))
+		}
 		if lost, _ := r.spread(row.Name, contender.Fencepost, trial.Lost); lost.high > 0 {
 			errs = append(errs, fmt.Errorf("%s: %.0f leases were lost", row.Name, lost.high))
 		}

@@ -31,6 +31,7 @@ func (r Report) WriteSVG(w io.Writer) error {
 	}{
 		{plan.FarContend, trial.Rate}, {plan.FarContend, trial.WaitP99},
 		{plan.FarSpread, trial.Rate}, {plan.FarSaves, trial.Rate},
+		{plan.FarJobs, trial.Rate}, {plan.FarBusyJobs, trial.Rate},
 		{plan.Contend, trial.Rate}, {plan.Contend, trial.WaitP99},
 		{plan.Spread, trial.Rate}, {plan.Solo, trial.Rate},
 	}

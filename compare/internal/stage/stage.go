@@ -37,9 +37,9 @@ type Stage struct {
 }
 
 type backend struct {
-	addr  string
-	via   func(addr string) string // what a contender dials to reach it at addr
-	admin *redis.Client
+	addr   string
+	via    func(addr string) string // what a contender dials to reach it at addr
+	admins []*redis.Client
 }
 
 // Start starts what the routes need, and leaves this process on the client's cores.
@@ -73,7 +73,7 @@ func Start(ctx context.Context, routes []Route, place host.Placement) (_ *Stage,
 			}
 			s.stops = append(s.stops, stop)
 		}
-		s.routes[route] = trial.Server{Addr: b.via(b.addr), Admin: b.admin}
+		s.routes[route] = trial.Server{Addr: b.via(b.addr), Admins: b.admins}
 	}
 	if err := place.Client.Enter(); err != nil {
 		return nil, err
@@ -89,7 +89,17 @@ func (s *Stage) start(ctx context.Context, kind contender.Backend) (backend, err
 	)
 	switch kind {
 	case contender.OnRedis:
-		return s.startRedis()
+		server, err := servers.Start()
+		if err != nil {
+			return backend{}, err
+		}
+		return s.keepRedis(servers.Nodes{server}), nil
+	case contender.OnCluster:
+		cluster, err := servers.ClusterConfig{}.Start()
+		if err != nil {
+			return backend{}, err
+		}
+		return s.keepRedis(cluster.Nodes), nil
 	case contender.OnEtcd:
 		server, err = sqlservers.StartEtcd()
 	case contender.OnEtcdUnsynced:
@@ -97,28 +107,32 @@ func (s *Stage) start(ctx context.Context, kind contender.Backend) (backend, err
 	case contender.OnPostgres:
 		// One trial's connections may still be closing when the next opens its own.
 		server, err = sqlservers.StartPostgres("max_connections=600")
-		version = postgresVersion
+		version = preparePostgres
 	}
 	if err != nil {
 		return backend{}, fmt.Errorf("%w; --contenders can leave it out", err)
 	}
 	s.stops = append(s.stops, server.Stop)
 	name, err := version(ctx, server.DSN())
-	if !slices.Contains(s.versions, name) {
-		s.versions = append(s.versions, name)
-	}
+	s.noteVersion(name)
 	return backend{addr: server.Addr(), via: server.DSNVia}, err
 }
 
-func (s *Stage) startRedis() (backend, error) {
-	server, err := servers.Start()
-	if err != nil {
-		return backend{}, err
+func (s *Stage) keepRedis(masters servers.Nodes) backend {
+	b := backend{addr: strings.Join(masters.Addrs(), ","), via: func(addr string) string { return addr }}
+	s.stops = append(s.stops, masters.Stop)
+	for _, master := range masters {
+		admin := redis.NewClient(master.Options())
+		b.admins, s.stops = append(b.admins, admin), append(s.stops, func() { _ = admin.Close() })
 	}
-	admin := redis.NewClient(server.Options())
-	s.stops = append(s.stops, server.Stop, func() { _ = admin.Close() })
-	s.versions = append(s.versions, server.Version())
-	return backend{addr: server.Addr(), via: func(addr string) string { return addr }, admin: admin}, nil
+	s.noteVersion(masters[0].Version())
+	return b
+}
+
+func (s *Stage) noteVersion(name string) {
+	if !slices.Contains(s.versions, name) {
+		s.versions = append(s.versions, name)
+	}
 }
 
 func etcdVersion(ctx context.Context, addr string) (string, error) {
@@ -134,14 +148,16 @@ func etcdVersion(ctx context.Context, addr string) (string, error) {
 	return "etcd " + status.Version, nil
 }
 
-func postgresVersion(ctx context.Context, dsn string) (string, error) {
+// preparePostgres makes the table for whole jobs, and returns the version.
+func preparePostgres(ctx context.Context, dsn string) (string, error) {
 	conn, err := pgx.Connect(ctx, dsn)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	number, _, _ := strings.Cut(conn.PgConn().ParameterStatus("server_version"), " ")
-	return "PostgreSQL " + number, nil
+	_, err = conn.Exec(ctx, contender.PostgresSchema)
+	return "PostgreSQL " + number, err
 }
 
 // Server returns the end of a route that Start was given.

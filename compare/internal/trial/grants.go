@@ -2,6 +2,7 @@ package trial
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -23,32 +24,73 @@ type Grants struct {
 	Pause time.Duration
 	// Fresh gives every grant a name that was never used before.
 	Fresh bool
+	// Group makes each grant one of so many names, all or none.
+	Group int
+}
+
+// connect gives each worker a mutex, and has it do first on a name of its own: opening
+// connections and touching their buffers can take longer than the warm-up. The
+// caller must call hangUp, even after an error.
+func (g Grants) connect(ctx context.Context, s Server, c contender.Contender, prefix string, first func(contender.Mutex, string) error) (mutexes []contender.Mutex, hangUp func(), err error) {
+	var clients []contender.Client
+	hangUp = func() {
+		for _, client := range clients {
+			_ = client.Close()
+		}
+	}
+	for range g.Clients {
+		client, err := c.Dial(s.Addr, 0)
+		if err != nil {
+			return nil, hangUp, err
+		}
+		clients = append(clients, client)
+	}
+	mutexes = make([]contender.Mutex, g.Workers)
+	return mutexes, hangUp, load.Each(g.Workers, goroutines, func(worker int) (err error) {
+		if mutexes[worker], err = clients[worker%g.Clients].Mutex(ctx); err != nil {
+			return err
+		}
+		return first(mutexes[worker], prefix+"first/"+strconv.Itoa(worker))
+	})
+}
+
+// newPrefix makes a trial's names new: etcd would have to step over what earlier trials left.
+func newPrefix() string { return strconv.FormatUint(uint64(rand.Uint32()), 36) + "/" }
+
+// groupOf returns the names that are taken for name, if the work is on groups.
+func (g Grants) groupOf(name string) (names []string) {
+	for i := range g.Group {
+		names = append(names, name+"/"+strconv.Itoa(i))
+	}
+	return names
+}
+
+func take(ctx context.Context, mutex contender.Mutex, name string, group []string) error {
+	if group == nil {
+		return mutex.Lock(ctx, name)
+	}
+	if all, ok := mutex.(contender.GroupMutex); ok {
+		return all.LockAll(ctx, group)
+	}
+	return errors.ErrUnsupported
+}
+
+func (g Grants) pause() {
+	if g.Pause > 0 {
+		time.Sleep(rand.N(g.Pause))
+	}
 }
 
 // Run measures c, and checks that no name has two holders at once.
 func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Window) (Sample, error) {
-	clients := make([]contender.Client, g.Clients)
-	for i := range clients {
-		client, err := c.Dial(s.Addr, 0)
-		if err != nil {
-			return Sample{}, err
-		}
-		defer func() { _ = client.Close() }()
-		clients[i] = client
-	}
-	// etcd would have to step over what earlier trials left under the same names.
-	prefix := strconv.FormatUint(uint64(rand.Uint32()), 36) + "/"
-	mutexes := make([]contender.Mutex, g.Workers)
-	err := load.Each(g.Workers, goroutines, func(worker int) (err error) {
-		if mutexes[worker], err = clients[worker%g.Clients].Mutex(ctx); err != nil {
+	prefix := newPrefix()
+	mutexes, hangUp, err := g.connect(ctx, s, c, prefix, func(mutex contender.Mutex, name string) error {
+		if err := take(ctx, mutex, name, g.groupOf(name)); err != nil {
 			return err
 		}
-		// Opening connections and touching their buffers can take longer than the warm-up.
-		if err := mutexes[worker].Lock(ctx, prefix+"first/"+strconv.Itoa(worker)); err != nil {
-			return err
-		}
-		return mutexes[worker].Unlock(ctx)
+		return mutex.Unlock(ctx)
 	})
+	defer hangUp()
 	if err != nil {
 		return Sample{}, err
 	}
@@ -58,6 +100,7 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 	values, err := counted.measure(ctx, s, w, func(workCtx context.Context, worker int) {
 		mutex, slot := mutexes[worker], worker%g.Names
 		name := prefix + strconv.Itoa(slot)
+		group := g.groupOf(name)
 		ledger, holder := &counted.ledgers[slot], load.Holder(load.Tokenless(worker))
 		var punctual alarm.Alarm // or a hold's length would depend on the contender's other traffic
 		defer punctual.Close()
@@ -65,11 +108,9 @@ func (g Grants) Run(ctx context.Context, s Server, c contender.Contender, w Wind
 			if g.Fresh {
 				name = prefix + strconv.Itoa(turn*g.Workers+worker)
 			}
-			if g.Pause > 0 {
-				time.Sleep(rand.N(g.Pause))
-			}
+			g.pause()
 			since := time.Now()
-			err := mutex.Lock(workCtx, name)
+			err := take(workCtx, mutex, name, group)
 			running = counted.Finish(worker, since, err == nil) && ctx.Err() == nil
 			if err != nil {
 				if running {

@@ -20,7 +20,7 @@ import (
 // A Measure is something that a trial can report.
 type Measure int
 
-// The measures. An operation is a grant with its release, or a save.
+// The measures. An operation is a grant with its release, a whole job, or a save.
 const (
 	Rate         Measure = iota // operations a second
 	WaitP50                     // ms
@@ -52,8 +52,8 @@ type Sample struct {
 type Server struct {
 	// Addr is what a contender dials, which may be a relay.
 	Addr string
-	// Admin reaches a Redis directly, and is nil for any other server.
-	Admin *redis.Client
+	// Admins reach each Redis master directly. Other servers have none.
+	Admins []*redis.Client
 }
 
 // usage is a reading of the counters that trials report as differences.
@@ -64,34 +64,29 @@ type usage struct {
 	ofRedis              bool // the server's counters were read
 }
 
-func (s Server) usage(ctx context.Context) (usage, error) {
-	if s.Admin == nil {
-		cpu, err := host.CPUTime()
-		return usage{at: time.Now(), clientCPU: cpu}, err
+func (s Server) usage(ctx context.Context) (u usage, err error) {
+	number := func(text string) float64 {
+		n, parseErr := strconv.ParseFloat(text, 64)
+		err = cmp.Or(err, parseErr)
+		return n
 	}
-	info, err := s.Admin.InfoMap(ctx, "everything").Result()
+	for _, admin := range s.Admins {
+		info, infoErr := admin.InfoMap(ctx, "everything").Result()
+		err = cmp.Or(err, infoErr)
+		u.memory += number(info["Memory"]["used_memory"])
+		seconds := number(info["CPU"]["used_cpu_user"]) + number(info["CPU"]["used_cpu_sys"])
+		u.serverCPU += time.Duration(seconds * float64(time.Second))
+		for _, command := range []string{"eval", "evalsha", "eval_ro", "evalsha_ro", "fcall", "fcall_ro"} {
+			if stats, ok := info["Commandstats"]["cmdstat_"+command]; ok {
+				calls, _, _ := strings.Cut(strings.TrimPrefix(stats, "calls="), ",")
+				u.scripts += number(calls)
+			}
+		}
+	}
 	if err != nil {
 		return usage{}, fmt.Errorf("read the server's counters: %w", err)
 	}
-	number := func(text string) float64 {
-		n, parseErr := strconv.ParseFloat(text, 64)
-		if parseErr != nil {
-			err = fmt.Errorf("read the server's counters: %w", parseErr)
-		}
-		return n
-	}
-	u := usage{at: time.Now(), ofRedis: true, memory: number(info["Memory"]["used_memory"])}
-	seconds := number(info["CPU"]["used_cpu_user"]) + number(info["CPU"]["used_cpu_sys"])
-	u.serverCPU = time.Duration(seconds * float64(time.Second))
-	for _, command := range []string{"eval", "evalsha", "eval_ro", "evalsha_ro", "fcall", "fcall_ro"} {
-		if stats, ok := info["Commandstats"]["cmdstat_"+command]; ok {
-			calls, _, _ := strings.Cut(strings.TrimPrefix(stats, "calls="), ",")
-			u.scripts += number(calls)
-		}
-	}
-	if err != nil {
-		return usage{}, err
-	}
+	u.at, u.ofRedis = time.Now(), len(s.Admins) > 0
 	u.clientCPU, err = host.CPUTime()
 	return u, err
 }

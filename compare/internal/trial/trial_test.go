@@ -2,6 +2,7 @@ package trial_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,7 +26,7 @@ func start(t *testing.T) trial.Server {
 	server := servertest.Real(t)
 	admin := redis.NewClient(server.Options())
 	t.Cleanup(func() { _ = admin.Close() })
-	return trial.Server{Addr: server.Addr(), Admin: admin}
+	return trial.Server{Addr: server.Addr(), Admins: []*redis.Client{admin}}
 }
 
 func run(t *testing.T, work func(context.Context, trial.Server, contender.Contender, trial.Window) (trial.Sample, error), s trial.Server, c contender.Contender) trial.Sample {
@@ -121,10 +122,38 @@ func TestFreshNamesAreUsedOnce(t *testing.T) {
 	for _, fresh := range []bool{false, true} {
 		s := start(t)
 		sample := run(t, trial.Grants{Workers: 4, Clients: 1, Names: 4, Fresh: fresh}.Run, s, ours)
-		records, counted := s.Admin.DBSize(t.Context()).Val(), int64(sample.Values[trial.Rate]*window.Length.Seconds())
+		records, counted := s.Admins[0].DBSize(t.Context()).Val(), int64(sample.Values[trial.Rate]*window.Length.Seconds())
 		if fresh && records < counted || !fresh && records > 2*4 {
 			t.Errorf("fresh=%v: %d records after at least %d grants", fresh, records, counted)
 		}
+	}
+}
+
+func TestAJobThatOverwritesAnothersIsAViolation(t *testing.T) {
+	bare, err := contender.Find(contender.Bare)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Each client has its own Redis, so neither sees the other's locks or writes.
+	addrs, split := []string{start(t).Addr, start(t).Addr}, bare
+	split.Dial = func(_ string, ttl time.Duration) (contender.Client, error) {
+		defer slices.Reverse(addrs)
+		return bare.Dial(addrs[0], ttl)
+	}
+	work := trial.Jobs{Workers: 4, Clients: 2, Names: 1}
+	if sample := run(t, work.Run, start(t), split); sample.Violations == 0 {
+		t.Error("lost updates passed")
+	}
+	if sample := run(t, work.Run, start(t), bare); sample.Violations+sample.Errors > 0 || sample.Values[trial.Rate] == 0 {
+		t.Errorf("a sound lock gave %+v", sample)
+	}
+}
+
+func TestAGroupTakesEachOfItsNames(t *testing.T) {
+	s := start(t)
+	run(t, trial.Grants{Workers: 2, Clients: 1, Names: 2, Group: 5}.Run, s, contender.Ours()[0])
+	if records := s.Admins[0].DBSize(t.Context()).Val(); records != 2*2*5 { // each worker takes a group before the trial
+		t.Errorf("%d names were taken", records)
 	}
 }
 
@@ -147,10 +176,10 @@ func TestLeasesThatRedisForgotAreLost(t *testing.T) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for t.Context().Err() == nil && s.Admin.DBSize(t.Context()).Val() < leases {
+		for t.Context().Err() == nil && s.Admins[0].DBSize(t.Context()).Val() < leases {
 			time.Sleep(time.Millisecond)
 		}
-		s.Admin.FlushAll(t.Context())
+		s.Admins[0].FlushAll(t.Context())
 	}()
 	sample, err := trial.Held{Leases: leases, TTL: time.Minute}.Run(t.Context(), s, contender.Contender{}, trial.Window{Length: time.Second})
 	if err != nil {
