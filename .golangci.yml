@@ -7,6 +7,7 @@ linters:
     - durationcheck
     - errorlint
     - exhaustive
+    - forbidigo
     - nilerr
     - nolintlint
     - revive
@@ -39,6 +40,10 @@ linters:
           deny:
             - { pkg: github.com/fencepost/fencepost/redislease, desc: config binds keys to options }
             - { pkg: github.com/fencepost/fencepost/fencedstore, desc: config binds keys to options }
+        waiter-does-no-io:
+          list-mode: strict
+          files: ["**/redislease/internal/waiter/*.go", "!$test"]
+          allow: [errors, fmt, time, github.com/fencepost/fencepost/redislease/internal/calls]
         leases-know-no-store:
           files: ["**/redislease/**", "!**/leasetest/**", "!$test"]
           deny:
@@ -49,12 +54,17 @@ linters:
             - { pkg: github.com/fencepost/fencepost/redislease, desc: only a token passes between them }
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - { pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: the waiter is given the time }
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - { linters: [forbidigo], path-except: redislease/internal/waiter/ }
 
 formatters:
   enable:

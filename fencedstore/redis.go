@@ -87,24 +87,17 @@ func (s *Redis) apply(ctx context.Context, op string, w Write) (int64, bool, err
 	if err != nil {
 		return 0, false, err
 	}
-	switch v.word {
-	case reused:
-		return 0, false, contract.Reused(w.Key)
-	case fenced:
-		return 0, false, &FencedError{Token: w.Token, Max: v.number}
-	case conflict:
-		// An unanswered copy may yet meet the version that it expects, or may
-		// have been applied and have left the window.
-		if x.inDoubt && (v.number < w.Expect || v.number-w.Expect > contract.WindowLen) {
-			return 0, false, x.failure(fmt.Errorf("a request that expects version %d went unanswered, and the store has version %d", w.Expect, v.number))
+	if refusal := v.refusal(w); refusal != nil {
+		if x.inDoubt && !contract.Settles(refusal, w.Expect) {
+			return 0, false, x.failure(fmt.Errorf("a request that expects version %d went unanswered, and the store has version %d", w.Expect, v.version))
 		}
-		return 0, false, &ConflictError{Expect: w.Expect, Current: v.number}
+		return 0, false, refusal
 	}
 	if err := x.confirmed(); err != nil {
 		return 0, false, err
 	}
 	// A repeat of this call's own first copy is, to the caller, a plain write.
-	return v.number, v.word == repeated && !x.inDoubt, nil
+	return v.version, v.word == repeated && !x.inDoubt, nil
 }
 
 // Fence implements [Store].

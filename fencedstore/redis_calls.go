@@ -45,8 +45,22 @@ func (s sealed) String() string { return "[" + strconv.Itoa(len(s)) + " bytes]" 
 
 // verdict is the store's answer to a save or a delete.
 type verdict struct {
-	word   string
-	number int64 // the fence if word is fenced, and else a version
+	word    string
+	fence   int64 // if word is fenced
+	version int64
+}
+
+// refusal is nil if the write was applied, now or before.
+func (v verdict) refusal(w Write) error {
+	switch v.word {
+	case reused:
+		return contract.Reused(w.Key)
+	case fenced:
+		return contract.AtVersion(&FencedError{Token: w.Token, Max: v.fence}, v.version)
+	case conflict:
+		return contract.AtVersion(&ConflictError{Expect: w.Expect, Current: v.version}, v.version)
+	}
+	return nil
 }
 
 const (
@@ -71,10 +85,13 @@ func (x *exchange) write(ctx context.Context, op string, w Write, entry contract
 	}
 	err = x.send(ctx, script, len(w.Data), args, func(r *reply.Reader) {
 		if !r.IsText() {
-			v = verdict{word: applied, number: r.Int()}
+			v = verdict{word: applied, version: r.Int()}
 			return
 		}
-		v = verdict{word: r.Text(), number: r.Int()}
+		if v = (verdict{word: r.Text()}); v.word == fenced {
+			v.fence = r.Int()
+		}
+		v.version = r.Int()
 		if !slices.Contains([]string{repeated, reused, fenced, conflict}, v.word) {
 			r.Reject()
 		}

@@ -170,7 +170,7 @@ func (w *Writer) send(ctx context.Context, req *request) (version int64, err err
 	err = w.retry(ctx, func(ctx context.Context) (err error) {
 		version, err = w.sendOnce(ctx, req)
 		switch {
-		case err == nil || settles(err):
+		case err == nil || contract.Settles(err, req.Expect):
 			w.unsettled = nil
 		case errors.Is(err, ErrUnknownOutcome):
 			req.own()
@@ -189,6 +189,9 @@ func (w *Writer) send(ctx context.Context, req *request) (version int64, err err
 	case endsHolder(err):
 		w.refused = err
 		w.holder.Lose(err)
+		if w.unsettled != nil { // its text only, since an unknown outcome is never a refusal
+			err = &UnknownOutcomeError{Key: req.Key, Err: errors.New(err.Error())}
+		}
 	case w.unsettled != nil && !errors.Is(err, ErrUnknownOutcome):
 		// The last try wrote nothing, but an earlier one may have.
 		err = &UnknownOutcomeError{Key: req.Key, Err: err}
@@ -234,9 +237,4 @@ func (w *Writer) record(req *request, version int64) {
 // endsHolder reports whether err shows that someone else writes under the name.
 func endsHolder(err error) bool {
 	return !errors.Is(err, ErrUnknownOutcome) && (errors.Is(err, ErrFenced) || errors.Is(err, ErrConflict))
-}
-
-// settles reports whether err is the store's verdict on every copy of a write.
-func settles(err error) bool {
-	return endsHolder(err) || errors.Is(err, ErrKeyReused) && !errors.Is(err, ErrUnknownOutcome)
 }

@@ -8,6 +8,10 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/schedule"
+	"github.com/fencepost/fencepost/redislease/internal/upkeep"
+	"github.com/fencepost/fencepost/redislease/internal/waiter"
 )
 
 var errWaitLimit = errors.New("the wait limit has passed")
@@ -17,223 +21,238 @@ var errWaitLimit = errors.New("the wait limit has passed")
 type acquisition struct {
 	request
 	c      *Client
-	waiter waiter
-	ticket *ticket // the current id
+	waiter waiter.Waiter
+	grant  *upkeep.Grant // of the current id
 
 	last        *batch.Op // the latest request for that id
 	lastIsGrant bool
-	alarm       entry // in the client's schedule
+	alarm       schedule.Entry
 
 	mu    sync.Mutex
-	inbox []letter
-	first [1]letter     // room for the usual inbox
-	knock chan struct{} // the inbox has something, the alarm is due, or the client is closing
+	inbox []input
+	first [1]input      // room for the usual inbox
+	wake  chan struct{} // the inbox has something, the alarm is due, or the client is closing
 }
 
-// letter is news, and the id that it is about.
-type letter struct {
+// input is a waiter's, with the id that it is about.
+type input struct {
 	id string
-	news
+	waiter.Input
 }
 
 // post never blocks, and never drops anything.
-func (a *acquisition) post(id string, n news) {
+func (a *acquisition) post(id string, in waiter.Input) {
 	a.mu.Lock()
-	a.inbox = append(a.inbox, letter{id, n})
+	a.inbox = append(a.inbox, input{id, in})
 	a.mu.Unlock()
-	a.tick()
+	a.Tick()
 }
 
-// tick has the acquisition look at its inbox, the clock and the client again.
-func (a *acquisition) tick() {
+// Tick has the acquisition look at its inbox, the clock and the client again.
+func (a *acquisition) Tick() {
 	select {
-	case a.knock <- struct{}{}:
+	case a.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (a *acquisition) run(ctx context.Context, t *terms) (*Lease, error) {
+func (a *acquisition) run(ctx context.Context, terms *calls.Terms) (lease *Lease, err error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
-	a.knock, a.inbox, a.alarm.owner = make(chan struct{}, 1), a.first[:0], a
-	a.waiter = waiter{
-		terms: t, patient: a.patient, resuming: a.resumes != nil, waitLimit: a.waitLimit, began: time.Now(),
-		fullTTL: a.manual || a.c.opts.Replicas > 0 || a.minHold > 0, // collecting starts the hold
+	a.wake, a.inbox, a.alarm.Owner = make(chan struct{}, 1), a.first[:0], a
+	a.waiter = waiter.Waiter{
+		Terms: terms, Waits: a.Waits, Resumes: a.resumes != nil, WaitLimit: a.waitLimit, Began: time.Now(),
+		FullTTL: a.manual || a.c.opts.Replicas > 0 || a.MinHold > 0, // collecting starts the hold
 	}
-	s := a.waiter.start()
-	for s.err == nil && s.won.token == 0 {
+	s := a.waiter.Start()
+	for !s.Ends() {
 		a.perform(s)
 		s = a.nextStep(ctx)
 	}
 
-	var lease *Lease
 	a.withdraw()
-	if s.err == nil {
-		lease, s.err = a.accept(ctx, s.won)
+	switch {
+	case s.Refusal != nil:
+		err = a.refusal(s.Refusal)
+	case s.Err != nil:
+		err = s.Err
+	default:
+		lease, err = a.accept(ctx, s.Won)
 	}
 	if lease == nil {
-		a.ticket.retire()
+		a.grant.Retire()
 	}
-	a.c.update(func() { delete(a.c.acquiring, a.ticket.id) })
-	a.c.calls.remove(&a.alarm)
-	if errors.Is(s.err, errWaitLimit) {
+	a.c.update(func() { delete(a.c.acquiring, a.grant.ID) })
+	a.c.waits.Remove(&a.alarm)
+	if errors.Is(err, errWaitLimit) {
 		return nil, a.limitError(ctx)
 	}
-	return lease, s.err
+	return lease, err
 }
 
 // nextStep waits until the waiter has heard something, or the wait must end.
-func (a *acquisition) nextStep(ctx context.Context) step {
+func (a *acquisition) nextStep(ctx context.Context) waiter.Step {
 	for !a.c.draining.Load() {
 		now := time.Now()
-		if n, ok := a.takeNews(); ok {
-			return a.hear(n, now)
+		if in, ok := a.takeInput(); ok {
+			return a.hear(in, now)
 		}
-		askAt, giveUpAt := a.waiter.askAt, a.waiter.giveUpAt()
+		askAt, giveUpAt := a.waiter.AskAt(), a.waiter.GiveUpAt()
 		switch {
 		case !giveUpAt.IsZero() && !now.Before(giveUpAt):
-			return step{err: errWaitLimit}
+			return waiter.Step{Err: errWaitLimit}
 		case ctx.Err() != nil:
-			return step{err: withOutage(contextError(ctx), a.waiter.outage(now))}
+			return waiter.Step{Err: withOutage(contextError(ctx), a.waiter.Outage(now))}
 		case !askAt.IsZero() && !now.Before(askAt):
-			return a.hear(news{kind: timeToAsk}, now)
+			return a.hear(waiter.Input{Kind: waiter.TimeToAsk}, now)
 		}
-		if at := earlier(askAt, giveUpAt); !at.IsZero() {
-			a.c.calls.set(&a.alarm, at)
+		if at := a.waiter.WakeAt(); !at.IsZero() {
+			a.c.waits.Set(&a.alarm, at)
 		}
 		select {
-		case <-a.knock:
+		case <-a.wake:
 		case <-ctx.Done():
 		}
 	}
-	return step{err: ErrClosed}
+	return waiter.Step{Err: ErrClosed}
 }
 
-// takeNews returns the oldest news of the current id.
-func (a *acquisition) takeNews() (news, bool) {
+// takeInput returns the oldest input about the current id.
+func (a *acquisition) takeInput() (waiter.Input, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for len(a.inbox) > 0 {
-		l := a.inbox[0]
+		in := a.inbox[0]
 		if a.inbox = a.inbox[1:]; len(a.inbox) == 0 {
 			a.inbox = a.first[:0]
 		}
-		if l.id == a.ticket.id {
-			return l.news, true
+		if in.id == a.grant.ID {
+			return in.Input, true
 		}
 	}
-	return news{}, false
+	return waiter.Input{}, false
 }
 
 // hear makes a transition, and logs what a person should know of it.
-func (a *acquisition) hear(n news, now time.Time) step {
+func (a *acquisition) hear(in waiter.Input, now time.Time) waiter.Step {
 	w := &a.waiter
-	state, failures := w.state, w.failures
-	s := w.hear(n, now)
-	if w.state == waitingOut && state != waitingOut {
+	_, wasWaitingOut := w.WaitingOut()
+	failures := w.Failures()
+	s := w.Hear(in, now)
+	if until, waitingOut := w.WaitingOut(); waitingOut && !wasWaitingOut {
+		seen, _ := w.Seen()
 		a.c.log.Print(slog.LevelWarn, "lease record vanished; waiting out its last known holder",
-			slog.String("name", a.name), slog.Int64("token", w.seen.token), slog.Duration("remaining", w.waitOutEnd.Sub(now)))
+			slog.String("name", a.name), slog.Int64("token", seen.Token), slog.Duration("remaining", until.Sub(now)))
 	}
-	if w.patient && s.err == nil && w.failures > max(failures, 1) {
-		a.c.log.Print(slog.LevelWarn, "waiting for Redis to grant a lease", slog.String("name", a.name), slog.Any("error", w.trouble))
+	if a.Waits && s.Err == nil && w.Failures() > max(failures, 1) {
+		a.c.log.Print(slog.LevelWarn, "waiting for Redis to grant a lease", slog.String("name", a.name), slog.Any("error", w.Outage(now)))
 	}
 	return s
 }
 
-func (a *acquisition) perform(s step) {
-	if s.newID {
-		a.changeTicket()
+func (a *acquisition) perform(s waiter.Step) {
+	if s.NewID {
+		a.changeID()
 	}
-	if s.send == sendCollect {
+	if s.Send == waiter.SendCollect {
 		a.withdraw()
 	}
 	// Once it has an id it is woken when the client closes, so look only afterwards.
-	if s.send != sendNothing && (a.last == nil || !a.last.Queued()) && !a.c.draining.Load() {
-		a.send(s.send)
+	if s.Send != waiter.SendNothing && (a.last == nil || !a.last.Queued()) && !a.c.draining.Load() {
+		a.send(s.Send)
 	}
-	if s.listen {
+	if s.Listen {
 		a.c.listen()
 	}
 }
 
-func (a *acquisition) changeTicket() {
-	old := a.ticket
+func (a *acquisition) changeID() {
+	old := a.grant
 	a.withdraw()
 	if old != nil {
-		old.retire()
+		old.Retire()
 	}
-	a.ticket = newTicket(a.c, a.name, a.waiter.terms)
+	a.grant = a.c.keeper.NewGrant(a.c.keys.Key(a.name), a.waiter.Terms)
 	a.c.update(func() {
 		if old != nil {
-			delete(a.c.acquiring, old.id)
+			delete(a.c.acquiring, old.ID)
 		}
-		a.c.acquiring[a.ticket.id] = a
+		a.c.acquiring[a.grant.ID] = a
 	})
 }
 
-func (a *acquisition) send(kind requestKind) {
-	t := a.ticket
-	a.lastIsGrant = kind == sendGrant && a.resumes == nil
+func (a *acquisition) send(kind waiter.Request) {
+	g := a.grant
+	seen, _ := a.waiter.Seen()
+	a.lastIsGrant = kind == waiter.SendGrant && a.resumes == nil
 	switch {
-	case a.resumes != nil: // never given back: only the holder of an exported lease can say that its work has stopped (L5)
-		a.last = a.c.sender.resumeOp(t, &a.request, a.answerTo(t))
+	case a.resumes != nil:
+		a.last = g.Resume(a.Wish, a.resumes.id, a.resumes.token, a.answerTo(g))
 	case a.lastIsGrant:
-		t.asked()
-		a.last = a.c.sender.grantOp(t, &a.request, a.waiter.seen, func(ans answer) {
-			t.answered(ans.mayHold)
-			a.post(t.id, news{kind: answered, answer: ans, toGrant: true})
+		g.Asked()
+		a.last = g.Grant(a.Wish, seen, func(answer calls.Answer) {
+			g.Answered(answer.MayHold)
+			a.post(g.ID, waiter.Input{Kind: waiter.Answered, Answer: answer, ToGrant: true})
 		})
-		if !a.patient { // the ticket still hears the real answer, and gives back what that brings
-			a.last.Overdue = func(r batch.Result) { a.answerTo(t)(readAnswer(a.name, r)) }
+		if !a.Waits { // the grant still hears the real answer, and gives back what that brings
+			a.last.Overdue = func(r batch.Result) { a.answerTo(g)(calls.ReadAnswer(r)) }
 		}
 	default:
 		rank := batch.Background
-		if kind == sendCollect {
+		if kind == waiter.SendCollect {
 			rank = batch.Normal
 		}
-		a.last = heartbeatOp(t, time.Since(a.waiter.placed), a.waiter.seen, rank, a.answerTo(t))
+		a.last = g.Heartbeat(a.waiter.Beat(time.Now()), seen, rank, a.answerTo(g))
 	}
-	a.c.submit(a.last)
+	a.c.keeper.Submit(a.last)
 }
 
-func (a *acquisition) answerTo(t *ticket) func(answer) {
-	return func(ans answer) { a.post(t.id, news{kind: answered, answer: ans}) }
+func (a *acquisition) answerTo(g *upkeep.Grant) func(calls.Answer) {
+	return func(answer calls.Answer) { a.post(g.ID, waiter.Input{Kind: waiter.Answered, Answer: answer}) }
 }
 
 // withdraw takes back the latest request, if it has not left yet.
 func (a *acquisition) withdraw() {
 	if a.last != nil && a.last.Withdraw() && a.lastIsGrant {
-		a.ticket.answered(false)
+		a.grant.Answered(false)
 	}
 	a.last = nil
 }
 
 // accept turns a grant into a lease, unless the caller or the client has given up.
-func (a *acquisition) accept(ctx context.Context, h holding) (*Lease, error) {
+func (a *acquisition) accept(ctx context.Context, won waiter.Win) (*Lease, error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
-	lease := newLease(ctx, a.ticket, &a.request, h.grant)
-	if !lease.start(h, a.waiter.began) {
+	lease := newLease(ctx, a.c, a.grant, a.name, won.Granted)
+	if !lease.start(&a.request, won, a.waiter.Began) {
 		return nil, ErrClosed
 	}
-	a.ticket.quote(h.token)
 	return lease, nil
+}
+
+// refusal is the error for Redis's "no".
+func (a *acquisition) refusal(answer *calls.Answer) error {
+	if answer.Kind == calls.AnswerLost {
+		return lostError(a.name, a.resumes.token, answer.Loss)
+	}
+	return &HeldError{Status: statusOf(a.name, *answer.Status)}
 }
 
 // limitError says who has the name, or that Redis never said.
 func (a *acquisition) limitError(ctx context.Context) error {
-	outage := a.waiter.outage(time.Now())
+	outage := a.waiter.Outage(time.Now())
+	seen, ever := a.waiter.Seen()
 	switch {
-	case a.waiter.seenAt.IsZero() && outage != nil:
+	case !ever && outage != nil:
 		return outage
-	case a.waiter.seenAt.IsZero():
-		return unavailable(errNoAnswer)
+	case !ever:
+		return calls.ErrNoAnswer
 	}
-	held := &HeldError{Status: Status{Name: a.name, Token: a.waiter.seen.token}}
+	held := &HeldError{Status: Status{Name: a.name, Token: seen.Token}}
 	if outage == nil {
-		ctx, cancel := context.WithTimeout(ctx, firstAnswerGrace)
+		ctx, cancel := context.WithTimeout(ctx, waiter.FirstAnswerGrace)
 		defer cancel()
 		if status, err := a.c.inspect(ctx, a.name); err == nil {
 			held.Status = status

@@ -12,8 +12,12 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/notify"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/schedule"
+	"github.com/fencepost/fencepost/redislease/internal/upkeep"
 )
 
 const closeGrace = time.Second
@@ -21,15 +25,16 @@ const closeGrace = time.Second
 // Client grants and keeps leases. It is safe for concurrent use, and one is
 // enough for a process: its calls to Redis are batched.
 type Client struct {
-	rdb    redis.UniversalClient
-	opts   Options
-	terms  *terms
-	keys   keys.Space
-	sender sender
+	door
+	rdb   redis.UniversalClient
+	opts  Options
+	terms *calls.Terms // of a plain lease with the client's TTL
+	keys  keys.Space
 
-	batcher             *batch.Batcher
-	submit              func(*batch.Op) // the batcher's, except in tests
-	chores, calls, ends schedule
+	batcher *batch.Batcher
+	keeper  upkeep.Keeper
+	waits   schedule.Schedule
+	ends    schedule.Schedule // of leases, which so never queue behind renewals (L3)
 
 	events *notify.Queue[Event]
 	log    *notify.Log
@@ -38,16 +43,18 @@ type Client struct {
 	life     context.Context // ends at Close
 	end      context.CancelFunc
 
-	mu         sync.Mutex               // never held while taking a Lease's
+	mu         sync.Mutex               // never held while taking a Lease's or a Grant's
 	leases     map[*Lease]struct{}      // until their last event
+	scopes     map[*scope]struct{}      // of the calls of Do and DoAll
 	acquiring  map[string]*acquisition  // by current id
-	watchers   map[string][]chan<- look // that wait for a name's next look
-	running    int                      // calls of Do
-	releasing  int                      // releasers that have not finished
+	watchers   map[string][]chan<- poll // that wait for a name's next poll
+	releasing  int                      // releases that have not finished
 	subscribed bool                     // the listening goroutine runs
 	joined     bool                     // somebody joined a line lately
 	changed    chan struct{}            // closed by update; nil unless awaited
 }
+
+type door = joint.Door[*joint.Leases]
 
 // New returns a Client. It borrows rdb, which may be for one server, Sentinel
 // or Cluster, and does no I/O.
@@ -60,25 +67,33 @@ func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("redislease: %w", invalid("%v", err))
 	}
-	return newClient(rdb, batcher, opts), nil
+	life, end := context.WithCancel(context.Background())
+	c := newClient(life, rdb, batcher, opts)
+	c.end = end
+	return c, nil
 }
 
-func newClient(rdb redis.UniversalClient, batcher *batch.Batcher, opts Options) *Client {
+func newClient(life context.Context, rdb redis.UniversalClient, batcher *batch.Batcher, opts Options) *Client {
 	c := &Client{
 		rdb:       rdb,
 		opts:      opts,
 		keys:      keys.New(opts.Prefix, "lease"),
-		sender:    sender{owner: opts.Owner, channel: keys.Channel(opts.Prefix, newID()), tokens: opts.Tokens},
 		batcher:   batcher,
-		submit:    batcher.Submit,
 		events:    notify.NewQueue(opts.OnEvent, opts.Logger),
 		log:       notify.NewLog(opts.Logger),
 		leases:    map[*Lease]struct{}{},
 		acquiring: map[string]*acquisition{},
-		watchers:  map[string][]chan<- look{},
+		watchers:  map[string][]chan<- poll{},
+		scopes:    map[*scope]struct{}{},
 	}
-	c.terms = newTerms(opts, c.sender, opts.TTL, kind{})
-	c.life, c.end = context.WithCancel(context.Background())
+	sender := calls.Sender{Owner: opts.Owner, Channel: keys.Channel(opts.Prefix, calls.NewID()), Tokens: opts.Tokens.String()}
+	c.terms = opts.terms(sender, opts.TTL, calls.Kind{})
+	c.life = life
+	c.keeper = upkeep.Keeper{
+		Submit: batcher.Submit, Life: c.life, HandOff: c.deliver,
+		Releasing: func(change int) { c.update(func() { c.releasing += change }) },
+	}
+	c.door = joint.NewDoor(&joint.Leases{Expire: c.expire})
 	return c
 }
 
@@ -90,12 +105,11 @@ func (c *Client) Prefix() string { return c.opts.Prefix }
 // returned, and then closes. If ctx ends first, it closes anyway and returns
 // the context's error.
 func (c *Client) Shutdown(ctx context.Context) error {
-	for _, l := range c.drain() {
-		if l.cancelWork != nil {
-			l.cancelWork(ErrClosed)
-		}
+	_, scopes := c.drain()
+	for _, s := range scopes {
+		s.end(ErrClosed)
 	}
-	idle := c.await(ctx, func() bool { return len(c.leases) == 0 && c.running == 0 })
+	idle := c.await(ctx, func() bool { return len(c.leases)+len(c.scopes) == 0 })
 	_ = c.Close()
 	if !idle {
 		return fmt.Errorf("redislease: shutdown ended leases that were not released: %w", ctx.Err())
@@ -108,7 +122,8 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // that the work has stopped; Release still works afterwards. It leaves the
 // Redis client open, may be called again, and always returns nil.
 func (c *Client) Close() error {
-	for _, l := range c.drain() {
+	leases, _ := c.drain()
+	for _, l := range leases {
 		l.lose(ReasonClosed, ErrClosed)
 	}
 	c.end()
@@ -120,15 +135,15 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// drain stops further grants, ends every wait, and returns the live leases.
-func (c *Client) drain() []*Lease {
+// drain stops further grants, ends every wait, and returns the live leases and open scopes.
+func (c *Client) drain() ([]*Lease, []*scope) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.draining.Store(true)
 	for _, a := range c.acquiring {
-		a.tick()
+		a.Tick()
 	}
-	return slices.Collect(maps.Keys(c.leases))
+	return slices.Collect(maps.Keys(c.leases)), slices.Collect(maps.Keys(c.scopes))
 }
 
 // await reports whether a condition on the fields under mu came true before ctx ended.

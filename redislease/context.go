@@ -104,37 +104,13 @@ func (c *Client) borrow(ctx context.Context, req *request) (*Lease, error) {
 				slog.String("name", l.name), slog.Int64("token", l.token))
 		}
 		return nil, nil
-	case l.Limit() > req.limit():
+	case l.Limit() > req.Limit():
 		return nil, invalid("the context's lease allows %d holders, and re-entry cannot lower that to %d: ask for the stricter lease in the outer call",
-			l.Limit(), req.limit())
-	case l.terms.minHold < req.minHold:
-		return nil, invalid("re-entry cannot give the context's lease a minimum hold of %v: ask for it in the outer call", req.minHold)
+			l.Limit(), req.Limit())
+	case l.grant.Terms.MinHold < req.MinHold:
+		return nil, invalid("re-entry cannot give the context's lease a minimum hold of %v: ask for it in the outer call", req.MinHold)
 	case ctx.Err() != nil && l.Err() == nil:
 		return nil, contextError(ctx)
 	}
 	return l, l.Err()
-}
-
-// follower is a context, other than a lease's own, that ends with it.
-type follower struct{ cancel context.CancelCauseFunc }
-
-// lead ends f when the lease ends, or now if it has. Unlike context.AfterFunc,
-// it does so before anyone can see that the lease has ended.
-func (l *Lease) lead(f *follower) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case l.err != nil:
-		f.cancel(l.err)
-	case l.followers == nil:
-		l.followers = map[*follower]struct{}{f: {}}
-	default:
-		l.followers[f] = struct{}{}
-	}
-}
-
-func (l *Lease) dismiss(f *follower) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.followers, f)
 }

@@ -112,3 +112,24 @@ func TestShutdownClosesWhenItsContextEnds(t *testing.T) {
 		r.lostFor(lease, redislease.ReasonClosed)
 	})
 }
+
+func TestShutdownEndsADoThatReenteredAnAcquiredLease(t *testing.T) {
+	onEach(t, func(r *rig) {
+		c, working := r.client(options{}), make(chan struct{})
+		lease := r.take(c, "n")
+		done := make(chan error, 1)
+		go func() {
+			done <- c.Do(lease.Context(), "n", func(ctx context.Context, _ *redislease.Lease) error {
+				close(working)
+				<-ctx.Done()
+				return context.Cause(ctx)
+			}, redislease.WithReentry())
+			_ = lease.Release(context.Background())
+		}()
+		<-working
+		ctx, cancel := context.WithTimeout(r.Context(), servertest.Patience)
+		defer cancel()
+		r.must(c.Shutdown(ctx))
+		r.is(<-done, redislease.ErrClosed)
+	})
+}

@@ -29,26 +29,34 @@
 //	                   ▼
 //	           released or lost, for good
 //
-// The local deadline is the time at which the last successful request was
-// sent, plus the TTL, less 1% and 2 ms for drift. Redis starts its own count
-// later, when that request arrives, so the holder always stops first. The
-// deadline has its own timer, and depends on no call to Redis returning.
+// # Why there is one holder
 //
-// # A waiter
+// The argument assumes that Redis runs one script at a time and keeps its data, that
+// its clock does not jump forward, and that the holder's clock runs within 1% of it
+// and counts through every pause. It assumes nothing of the network: a request may be
+// lost, late or repeated, and so may a reply or a message.
 //
-//	             name taken              hand-off, or a heartbeat finds it due
-//	──► joining ────────────► waiting ──────────────────────────────────────► held
-//	    │ ▲ │                  │   │                                            ▲
-//	    │ ├─┼── place expired ─┘   │ record lost                                │
-//	    │ │ │ record lost          ▼                                            │
-//	    │ │ └────────────────► waitingOut                                       │
-//	    │ └────────────────────────┘ its holder released, or must have stopped  │
-//	    └───────────────── name free, and nobody ahead ─────────────────────────┘
+//  1. Redis seats a holder only in grantTo, and only when admits allows it. That counts
+//     every holder that has neither released nor outlived its takeover delay
+//     (lua/lease/lib/rules.lua). Resuming swaps one holder for another in one script.
+//  2. Each request for a name has a new random id, and only that id renews or releases.
+//     A second copy of a request finds its id in the record, and acts as the first did.
+//     No request shortens a live lease, or extends one that has ended (holder.lua).
+//  3. The local deadline is the time at which the last successful request was sent,
+//     plus the TTL, less 1% and 2 ms. Redis starts its own count later, when that
+//     request arrives, so the holder's time runs out first (internal/upkeep).
+//  4. A release grants to the next waiter only until that waiter's place would have
+//     expired. The message has the time of the place's last heartbeat, and the waiter
+//     counts from that, so a message that is read late gives it no time (internal/waiter).
+//  5. A Lease ends at its deadline by a timer that waits for no call to Redis, and
+//     whenever Err or its context's Err finds that the time has passed. An ended
+//     Lease never comes back, whatever reply arrives (timing.go).
+//  6. A Lease ends before its release is sent (release.go). Any other release is of an
+//     id that no caller holds (internal/upkeep/release.go). So by 1, 3 and 5, a name is
+//     granted again only after its holder's context has ended.
+//  7. A token is the result of HINCRBY on the name's counter, with a step that takes it
+//     above the last token, the floor and, by default, the clock (leastToken).
 //
-// A place lasts 3 s, or the TTL if that is shorter, and a heartbeat keeps it.
-// A release grants to the first live place until that place would have
-// expired, and publishes the place's id and the time of its last heartbeat.
-// The waiter counts its deadline from that time, so a message that is read
-// late gives it nothing, and it then extends the lease to the full TTL. Every
-// new place has a new id. A lost message costs one heartbeat, no more.
+// A pause can still come between a check and the write that follows it. That is what
+// the token is for: by 7 the successor's is higher, and a fenced store refuses the old one.
 package redislease

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
 
 // Test for these with errors.Is. An error from Redis that waiting cannot cure,
@@ -22,7 +22,7 @@ var (
 	ErrClosed = errors.New("the client is closed")
 	// ErrUnavailable means that Redis did not answer, was not ready, or had too
 	// few replicas. It says nothing about who holds the name.
-	ErrUnavailable = errors.New("Redis is unavailable") //nolint:staticcheck // Redis is a proper name
+	ErrUnavailable = calls.ErrUnavailable
 	// ErrInvalid means that an argument or option was refused, and Redis was not touched.
 	ErrInvalid = errors.New("invalid argument")
 	// ErrNotHolder means that the token given to Revoke is not the holder's.
@@ -94,23 +94,25 @@ func (e *LostError) Is(target error) bool { return target == ErrLost }
 // Unwrap returns the cause.
 func (e *LostError) Unwrap() error { return e.Cause }
 
-var (
-	errNoAnswer   = errors.New("no answer yet")
-	errRecordGone = errors.New("its record is gone from Redis")
-)
+var errRecordGone = errors.New("its record is gone from Redis")
+
+// lostError is the error for a loss that Redis has reported.
+func lostError(name string, token int64, loss calls.Loss) error {
+	e := &LostError{Name: name, Token: token, Reason: ReasonTaken}
+	switch loss {
+	case calls.Expired:
+		e.Reason = ReasonExpired
+	case calls.Revoked:
+		e.Reason = ReasonRevoked
+	case calls.Gone:
+		e.Cause = errRecordGone
+	case calls.Taken:
+	}
+	return e
+}
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
-
-// classify marks an error from Redis as ErrUnavailable if it may pass.
-func classify(err error) error {
-	if batch.Transient(err) {
-		return unavailable(err)
-	}
-	return err
 }
 
 func withOutage(err, outage error) error {

@@ -4,19 +4,19 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fencepost/fencepost/redislease/internal/expiry"
+	"github.com/fencepost/fencepost/internal/joint"
 )
 
-func init() { expiry.Now = (*Client).expire }
-
-// expire ends the client's leases on a name as their deadline would, and returns them.
-func (c *Client) expire(name string) []*Lease {
+// expire is for leasetest. It ends the client's leases on a name as their deadline would.
+func (c *Client) expire(name string) (expired []joint.Lease) {
 	c.mu.Lock()
 	leases := slices.Collect(maps.Keys(c.leases))
 	c.mu.Unlock()
-	leases = slices.DeleteFunc(leases, func(l *Lease) bool { return l.name != name || l.Err() != nil })
 	for _, l := range leases {
-		l.lose(ReasonExpired, nil)
+		if l.name == name && l.Err() == nil {
+			l.lose(ReasonExpired, nil)
+			expired = append(expired, l)
+		}
 	}
-	return leases
+	return expired
 }

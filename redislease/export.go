@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"time"
+
+	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
 
 // Export renews the lease, ends it here with ErrReleased, and returns a handle
@@ -25,10 +27,10 @@ func (l *Lease) Export(ctx context.Context) (handle string, err error) {
 	if !l.live(now) {
 		return "", l.err
 	}
-	l.exported = true
+	l.grant.Export()
 	l.end(ErrReleased, now)
 	l.conclude(nil, now)
-	return export{name: l.name, id: l.ticket.id, token: l.token, kind: l.terms.kind}.handle(l.c.opts.Prefix), nil
+	return export{name: l.name, id: l.grant.ID, token: l.token, kind: l.grant.Terms.Kind}.handle(l.c.opts.Prefix), nil
 }
 
 // Resume takes over a lease that was exported, ahead of the line. The new lease
@@ -47,22 +49,21 @@ func (c *Client) Resume(ctx context.Context, handle string, opts ...Option) (lea
 	if !Plain(opts...) {
 		return nil, failed("resume", e.name, invalid("the handle decides the kind of lease: drop WithShared, WithPermits, WithMinHold and WithReentry"))
 	}
-	lease, _, err = c.obtain(ctx, request{name: e.name, kind: e.kind, resumes: &e}, opts)
-	return lease, err
+	return c.acquire(ctx, request{name: e.name, Kind: e.kind, resumes: &e}, opts)
 }
 
 // export is a grant that its holder has passed on.
 type export struct {
 	name, id string
 	token    int64
-	kind     kind
+	kind     calls.Kind
 }
 
 // A handle is this header, the name, and a checksum of both, in URL-safe base64.
 type handleHeader struct {
 	Format  uint8
 	Prefix  uint32 // its checksum
-	ID      [idLength]byte
+	ID      [calls.IDLength]byte
 	Token   int64
 	Permits uint16
 	Shared  bool
@@ -73,8 +74,8 @@ const handleFormat = 1
 
 func (e export) handle(prefix string) string {
 	data, _ := binary.Append(nil, binary.BigEndian, handleHeader{ // its size is fixed
-		Format: handleFormat, Prefix: crc32.ChecksumIEEE([]byte(prefix)), ID: [idLength]byte([]byte(e.id)), Token: e.token,
-		Permits: uint16(e.kind.permits), Shared: e.kind.shared, MinHold: e.kind.minHold,
+		Format: handleFormat, Prefix: crc32.ChecksumIEEE([]byte(prefix)), ID: [calls.IDLength]byte([]byte(e.id)), Token: e.token,
+		Permits: uint16(e.kind.Permits), Shared: e.kind.Shared, MinHold: e.kind.MinHold,
 	})
 	data = append(data, e.name...)
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
@@ -96,6 +97,6 @@ func readHandle(handle, prefix string) (export, error) {
 	}
 	return export{
 		name: string(data[nameAt:sumAt]), id: string(h.ID[:]), token: h.Token,
-		kind: kind{permits: int(h.Permits), shared: h.Shared, minHold: h.MinHold},
+		kind: calls.Kind{Permits: int(h.Permits), Shared: h.Shared, MinHold: h.MinHold},
 	}, nil
 }

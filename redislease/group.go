@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
 
 const maxGroup = 1000
@@ -19,7 +21,8 @@ type Group struct {
 	leases []*Lease // in the order of their names
 	own    []*Lease // those that it took, and did not re-enter
 	ctx    groupContext
-	end    follower // ends ctx, and the wait or the work
+	life   *scope // ctx's
+	work   *scope // the wait, and then DoAll's function
 }
 
 // AcquireAll waits for up to 1,000 names, and returns them all or none. The
@@ -31,9 +34,9 @@ type Group struct {
 // names while it waits for a later one. If it loses one of them meanwhile, it
 // gives back the rest and the error matches ErrLost.
 func (c *Client) AcquireAll(ctx context.Context, names []string, opts ...Option) (*Group, error) {
-	wait, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	return c.gather(wait, names, request{patient: true, cancelWork: cancel}, opts)
+	wait := newScope(ctx)
+	defer wait.end(nil)
+	return c.gather(wait, names, opts, false)
 }
 
 // DoAll is Do for several names, which it takes as AcquireAll does. fn's context
@@ -42,12 +45,9 @@ func (c *Client) DoAll(ctx context.Context, names []string, fn func(context.Cont
 	if fn == nil {
 		return groupError(invalid("the function is nil"))
 	}
-	c.update(func() { c.running++ })
-	defer c.update(func() { c.running-- })
-
-	work, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	g, err := c.gather(work, names, request{patient: true, forDo: true, cancelWork: cancel}, opts)
+	work := c.openScope(ctx)
+	defer c.closeScope(work)
+	g, err := c.gather(work, names, opts, true)
 	if err != nil {
 		return err
 	}
@@ -56,43 +56,38 @@ func (c *Client) DoAll(ctx context.Context, names []string, fn func(context.Cont
 			err = withLoss(err, outcome)
 		}
 	}()
-	return fn(groupContext{work, g}, g)
+	return fn(groupContext{work.ctx, g}, g)
 }
 
 func groupError(err error) error { return fmt.Errorf("redislease: acquire a group: %w", err) }
 
-// gather takes a group's names. The loss of any of them ends ctx, through req.cancelWork.
-func (c *Client) gather(ctx context.Context, names []string, req request, opts []Option) (*Group, error) {
+// gather takes a group's names. The loss of any of them ends work.
+func (c *Client) gather(work *scope, names []string, opts []Option, mayReenter bool) (*Group, error) {
 	names, err := inOrder(names)
 	if err != nil {
 		return nil, groupError(err)
 	}
-	req.name, req.inGroup = names[0], true
-	terms, err := req.apply(c, opts)
+	ctx, req := work.ctx, request{name: names[0], Wish: calls.Wish{Waits: true}, inGroup: true}
+	terms, err := req.apply(c, opts, mayReenter)
 	if err != nil {
 		return nil, groupError(err)
 	}
 
-	g := &Group{}
-	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	g.ctx = groupContext{life, g}
-	g.end.cancel = func(cause error) {
-		cancel(cause)
-		req.cancelWork(cause)
-	}
+	g := &Group{life: newScope(context.WithoutCancel(ctx)), work: work}
+	g.ctx = groupContext{g.life.ctx, g}
 	err = g.borrow(ctx, c, names, req)
 	if err == nil {
 		err = g.take(ctx, c, names[len(g.leases):], req, terms)
 	}
 	if err != nil {
 		for _, l := range g.own {
-			l.markUnused()
+			l.grant.Decline()
 		}
 		_ = g.Release(ctx) // what fails goes on in the background
 		return nil, err
 	}
 	for _, l := range g.own {
-		l.entrust(&req)
+		l.giveToCaller(&req)
 	}
 	return g, nil
 }
@@ -128,8 +123,7 @@ func (g *Group) borrow(ctx context.Context, c *Client, names []string, req reque
 		}
 		lastOfGroup, _ := ctx.Value(lastNameKey{name, c.opts.Prefix}).(string)
 		lastHeld = max(lastHeld, name, lastOfGroup)
-		g.leases = append(g.leases, l)
-		l.lead(&g.end)
+		g.add(l)
 	}
 	if firstWanted != "" && firstWanted < lastHeld {
 		return failed("acquire", firstWanted,
@@ -138,13 +132,13 @@ func (g *Group) borrow(ctx context.Context, c *Client, names []string, req reque
 	return nil
 }
 
-func (g *Group) take(ctx context.Context, c *Client, names []string, req request, t *terms) error {
+func (g *Group) take(ctx context.Context, c *Client, names []string, req request, t *calls.Terms) error {
 	limit, began := req.waitLimit, time.Now()
 	for _, name := range names {
 		req.name = name
 		if limit > 0 {
 			req.waitLimit = max(limit-time.Since(began), 0)
-			req.patient = req.patient && req.waitLimit > 0
+			req.Waits = req.Waits && req.waitLimit > 0
 		}
 		span := c.startSpan(ctx, "acquire", name)
 		l, err := (&acquisition{c: c, request: req}).run(ctx, t)
@@ -155,8 +149,8 @@ func (g *Group) take(ctx context.Context, c *Client, names []string, req request
 		if err != nil {
 			return failed("acquire", name, err)
 		}
-		g.leases, g.own = append(g.leases, l), append(g.own, l)
-		l.lead(&g.end)
+		g.own = append(g.own, l)
+		g.add(l)
 	}
 	if g.ctx.Err() != nil {
 		return groupError(context.Cause(g.ctx))
@@ -164,14 +158,23 @@ func (g *Group) take(ctx context.Context, c *Client, names []string, req request
 	return nil
 }
 
-// entrust ends the time in which a group looks after a lease for its caller, who
+func (g *Group) add(l *Lease) {
+	g.leases = append(g.leases, l)
+	l.bind(g.life)
+	l.bind(g.work)
+}
+
+// giveToCaller ends the time in which a group looks after a lease for its caller, who
 // could neither renew it nor report progress.
-func (l *Lease) entrust(req *request) {
+func (l *Lease) giveToCaller(req *request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if now := time.Now(); l.live(now) {
-		l.manual, l.stallLimit, l.progressed = req.manual, req.stallLimit, now
+		l.stallLimit, l.progressed = req.stallLimit, now
 		l.arm()
+		if req.manual {
+			l.grant.LeaveRenewalToHolder()
+		}
 	}
 }
 
@@ -199,10 +202,12 @@ func (g *Group) letGo(release func(*Lease) error) []error {
 	outcomes := make([]error, len(g.leases))
 	borrowed := len(g.leases) - len(g.own)
 	_ = g.ctx.Err() // a loss that is due comes first
-	g.end.cancel(ErrReleased)
+	g.life.end(ErrReleased)
+	g.work.end(ErrReleased)
 	var releases sync.WaitGroup
 	for i, l := range g.leases {
-		l.dismiss(&g.end)
+		l.unbind(g.life)
+		l.unbind(g.work)
 		if i < borrowed {
 			outcomes[i] = onlyLoss(l.Err())
 		} else {

@@ -1,34 +1,13 @@
 package redislease
 
-import "time"
+import (
+	"time"
+
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+)
 
 // MaxLimit is the most holders that a name can have, and so the limit of a shared lease.
-const MaxLimit = 1000
-
-// kind is what sets a lease apart from a plain exclusive one, which is the zero value.
-type kind struct {
-	permits int
-	shared  bool
-	minHold time.Duration
-}
-
-// limit is the most holders that the name may have while this is one of them.
-func (k kind) limit() int {
-	if k.shared {
-		return MaxLimit
-	}
-	return max(k.permits, 1)
-}
-
-func (k kind) check() error {
-	switch {
-	case k.shared && k.permits != 0:
-		return invalid("a lease is either shared or a permit: drop one of the two")
-	case k.minHold != 0 && k.limit() > 1:
-		return invalid("a minimum hold is for exclusive leases: drop it, or do not share the name")
-	}
-	return nil
-}
+const MaxLimit = calls.MaxLimit
 
 // WithShared asks for a reader's lease. Up to MaxLimit of them hold a name
 // together, and never beside an exclusive one. All kinds wait in one line, so a
@@ -37,7 +16,7 @@ func (k kind) check() error {
 // Readers would fence each other, so a store refuses to be opened with one: use its Get.
 func WithShared() Option {
 	return func(r *request) error {
-		r.shared = true
+		r.Shared = true
 		return nil
 	}
 }
@@ -52,7 +31,7 @@ func WithPermits(n int) Option {
 		if n < 1 || n > MaxLimit {
 			return invalid("the number of permits is %d, and must be from 1 to %d", n, MaxLimit)
 		}
-		r.permits = n
+		r.Permits = n
 		return nil
 	}
 }
@@ -69,7 +48,7 @@ func WithMinHold(d time.Duration) Option {
 		if d <= 0 || d > maxTTL {
 			return invalid("the minimum hold %v must be positive and at most 24h", d)
 		}
-		r.minHold = d
+		r.MinHold = d
 		return nil
 	}
 }
@@ -84,15 +63,15 @@ func Plain(opts ...Option) bool {
 			_ = opt(&r) // the acquire reports a bad value
 		}
 	}
-	return r.kind == kind{} && !r.reentry
+	return r.Kind == calls.Kind{} && !r.reentry
 }
 
 // Limit returns the most holders that the name can have while this lease is
 // held: 1, the n of WithPermits, or MaxLimit if it is shared.
-func (l *Lease) Limit() int { return l.terms.limit() }
+func (l *Lease) Limit() int { return l.grant.Terms.Limit() }
 
 // Shared reports whether the lease was taken WithShared.
-func (l *Lease) Shared() bool { return l.terms.shared }
+func (l *Lease) Shared() bool { return l.grant.Terms.Shared }
 
 // Slot returns a number from 0 to below Limit that no other live or cooling
 // holder of the name has. A slot's next holder has a higher token.

@@ -3,88 +3,60 @@ package redislease
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/upkeep"
+	"github.com/fencepost/fencepost/redislease/internal/waiter"
 )
 
 // Lease is one grant of a name. It renews itself until it is released or lost,
 // and costs no goroutine or connection meanwhile. It is safe for concurrent use.
 type Lease struct {
 	c      *Client
-	terms  *terms
-	ticket *ticket
+	grant  *upkeep.Grant // what Redis sees
 	name   string
 	token  int64
 	slot   int
+	ctx    leaseContext
+	cancel context.CancelCauseFunc
 
-	ctx        leaseContext
-	cancel     context.CancelCauseFunc
-	cancelWork context.CancelCauseFunc // Do's, or nil
-
-	chore, ending entry // in the client's schedules
-
-	mu          sync.Mutex
-	err         error // why it ended; never cleared
-	followers   map[*follower]struct{}
-	granted     time.Time
-	deadline    time.Time
-	renewAt     time.Time
-	progressed  time.Time
-	stallLimit  time.Duration
-	manual      bool
-	provisional bool
-	expiring    bool
-	alert       chan struct{} // made on demand
-	renewal     *batch.Op     // the latest unanswered one
-	awaited     bool          // by a call of Renew
-	failures    int           // of renewal, in a row
-	trouble     error         // the last of them
-
-	floor      int64     // the highest fence that a store has reported
-	releaser   *releaser // of Release, unless that failed
-	releasers  int       // how many were started
-	lostUnseen error     // a loss that only the release showed
-	concluded  bool      // the last event was sent
-	exported   bool      // so the grant is not this lease's to release
-	unused     bool      // its caller never received it
+	mu     sync.Mutex // taken before the grant's
+	err    error      // why it ended; never cleared
+	scopes []*scope   // that end with it
+	timing
+	ending
 }
 
-func newLease(ctx context.Context, t *ticket, req *request, g grant) *Lease {
-	l := &Lease{c: t.c, terms: t.terms, ticket: t, name: req.name, token: g.token, slot: g.slot, cancelWork: req.cancelWork}
-	if !req.inGroup { // see entrust
-		l.stallLimit, l.manual = req.stallLimit, req.manual
-	}
-	l.ctx.lease, l.chore.owner, l.ending.owner = l, l, l
+func newLease(ctx context.Context, c *Client, g *upkeep.Grant, name string, granted calls.Granted) *Lease {
+	l := &Lease{c: c, grant: g, name: name, token: granted.Token, slot: granted.Slot}
+	l.ctx.lease, l.alarm.Owner = l, (*holder)(l)
 	l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	return l
 }
 
 // start begins the lease's life, and reports false if the client is closing.
-func (l *Lease) start(h holding, asked time.Time) (ok bool) {
+func (l *Lease) start(req *request, won waiter.Win, asked time.Time) (ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.c.update(func() {
-		ok = !l.c.draining.Load()
-		if ok {
+		if ok = !l.c.draining.Load(); ok {
 			l.c.leases[l] = struct{}{}
 		}
 	})
 	if !ok {
-		l.endContexts(ErrClosed)
+		l.cancel(ErrClosed)
 		return false
 	}
 	now := time.Now()
-	l.granted, l.progressed = now, now
-	if h.provisional {
-		l.inherit(h.sent, now)
-	} else {
-		l.extend(h.sent)
+	l.granted, l.progressed, l.provisional = now, now, won.Provisional
+	if !req.inGroup { // see giveToCaller
+		l.stallLimit = req.stallLimit
 	}
-	l.report(Event{Kind: Granted, Latency: now.Sub(asked), Takeover: h.takeover}, now)
+	l.deadline = l.grant.Hold((*holder)(l), l.token, won.Sent, now, won.Provisional, req.manual && !req.inGroup)
+	l.report(Event{Kind: Granted, Latency: now.Sub(asked), Takeover: won.Takeover}, now)
 	l.arm()
 	return true
 }
@@ -97,7 +69,7 @@ func (l *Lease) Name() string { return l.name }
 func (l *Lease) Token() int64 { return l.token }
 
 // TakeoverDelay returns how long after its expiry the name is kept from others.
-func (l *Lease) TakeoverDelay() time.Duration { return l.terms.delay }
+func (l *Lease) TakeoverDelay() time.Duration { return l.grant.Terms.Delay }
 
 // Context ends when the lease does, before Redis could grant the name again;
 // context.Cause then returns what Err does. It has the values of the context
@@ -111,34 +83,6 @@ func (l *Lease) Err() error {
 	defer l.mu.Unlock()
 	l.live(time.Now())
 	return l.err
-}
-
-// Deadline returns when the lease will end unless it is renewed.
-func (l *Lease) Deadline() time.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.deadline
-}
-
-// Expiring returns a channel that gets one signal when less than WarnBefore is
-// left. A renewal that ends the alert takes back a signal that nobody has read.
-func (l *Lease) Expiring() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.alert == nil {
-		l.alert = make(chan struct{}, 1)
-		l.signal()
-	}
-	return l.alert
-}
-
-// Progress says that the work is moving. See WithStallLimit.
-func (l *Lease) Progress() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if now := time.Now(); l.live(now) {
-		l.progressed = now
-	}
 }
 
 // Lose ends the lease now and stops renewing it. The name stays taken until
@@ -173,29 +117,15 @@ func (l *Lease) lost(reason LossReason, cause error) error {
 
 // The methods below need mu held.
 
-// live reports whether the lease is held, and first ends it if its time is up.
-func (l *Lease) live(now time.Time) bool {
-	stalled := l.stallLimit > 0 && now.Sub(l.progressed) >= l.stallLimit
-	switch {
-	case l.err != nil:
-	case stalled && l.deadline.Sub(l.progressed) > l.stallLimit:
-		l.end(l.lost(ReasonStalled, fmt.Errorf("no progress for %v", l.stallLimit)), now)
-	case !now.Before(l.deadline):
-		l.end(l.lost(ReasonExpired, l.trouble), now)
-	}
-	return l.err == nil
-}
-
 // end cancels the contexts under mu, so whoever sees an Err finds them ended.
 func (l *Lease) end(err error, now time.Time) {
 	l.err = err
-	l.endContexts(err)
-	l.c.chores.remove(&l.chore)
-	l.c.ends.remove(&l.ending)
-	if l.renewal != nil {
-		l.renewal.Withdraw()
-		l.renewal = nil
+	l.cancel(err)
+	for _, s := range l.scopes {
+		s.end(err)
 	}
+	l.c.ends.Remove(&l.alarm)
+	l.grant.Stop()
 	if errors.Is(err, ErrLost) { // a release is concluded by Redis's answer
 		l.conclude(err, now)
 	}
@@ -213,16 +143,6 @@ func (l *Lease) conclude(lost error, now time.Time) {
 		l.report(Event{Kind: Released}, now)
 	}
 	l.c.update(func() { delete(l.c.leases, l) })
-}
-
-func (l *Lease) endContexts(cause error) {
-	l.cancel(cause)
-	if l.cancelWork != nil {
-		l.cancelWork(cause)
-	}
-	for f := range l.followers {
-		f.cancel(cause)
-	}
 }
 
 // report completes an event with the lease's state, and sends it.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/scan"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
 
 const (
@@ -41,13 +42,13 @@ func (c *Client) list(ctx context.Context, namePrefix string, yield func(Status,
 	}
 	masters, err := scan.Masters(ctx, c.rdb, c.opts.Prefix)
 	if err != nil {
-		return classify(err)
+		return calls.Classify(err)
 	}
 	var recent, older map[string]bool
 	for _, node := range masters {
 		for found, err := range node.Pages(ctx, c.keys.Pattern(namePrefix), scanCount) {
 			if err != nil {
-				return classify(err)
+				return calls.Classify(err)
 			}
 			if recent == nil || len(recent) >= recentKeys {
 				recent, older = map[string]bool{}, recent
@@ -75,9 +76,9 @@ func (c *Client) yieldEach(ctx context.Context, names []string, yield func(Statu
 	}
 	results := make(chan inspected, len(names))
 	for _, name := range names {
-		op := c.inspectOp(name)
+		op := calls.Inspect(c.keys.Key(name))
 		op.Rank, op.Done = batch.Background, func(r batch.Result) { results <- inspected{name, r} }
-		c.submit(op)
+		c.batcher.Submit(op)
 	}
 	for range names {
 		var r inspected
@@ -86,7 +87,7 @@ func (c *Client) yieldEach(ctx context.Context, names []string, yield func(Statu
 		case <-ctx.Done():
 			return false, ctx.Err()
 		}
-		status, err := readInspection(r.name, r.Reply)
+		status, err := readStatus(r.name, r.Reply)
 		if err != nil { // Inspect tries again, and words the error
 			status, err = c.Inspect(ctx, r.name)
 		}

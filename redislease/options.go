@@ -140,7 +140,7 @@ func WithLabel(label string) Option {
 		if len(label) > maxText {
 			return invalid("the label has %d bytes, and the limit is %d", len(label), maxText)
 		}
-		r.label = label
+		r.Label = label
 		return nil
 	}
 }
@@ -151,7 +151,7 @@ func WithMinToken(token int64) Option {
 		if err := keys.CheckToken(token); err != nil {
 			return invalid("minimum %v", err)
 		}
-		r.minToken = token
+		r.MinToken = token
 		return nil
 	}
 }
@@ -173,7 +173,7 @@ func WithWaitLimit(limit time.Duration) Option {
 			return invalid("the wait limit %v is negative", limit)
 		}
 		r.waitLimit = limit
-		r.patient = r.patient && limit > 0
+		r.Waits = r.Waits && limit > 0
 		return nil
 	}
 }

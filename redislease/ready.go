@@ -7,6 +7,7 @@ import (
 
 	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/pause"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
 
 const readyPrefix = "fencepost-ready/"
@@ -21,7 +22,7 @@ const readyPrefix = "fencepost-ready/"
 func (c *Client) Ready(ctx context.Context) error {
 	_, err := pause.Within(ctx, func() (struct{}, error) { return struct{}{}, c.tryGrants(ctx) })
 	if err != nil && ctx.Err() != nil {
-		err = unavailable(contextError(ctx))
+		err = calls.Unavailable(contextError(ctx))
 	}
 	if err != nil {
 		return fmt.Errorf("redislease: not ready: %w", err)
@@ -33,16 +34,15 @@ func (c *Client) tryGrants(ctx context.Context) error {
 	if c.draining.Load() {
 		return ErrClosed
 	}
-	keys, err := batch.KeyOnEachMaster(ctx, c.rdb, func() string { return c.keys.Key(readyPrefix + newID()) })
+	keys, err := batch.KeyOnEachMaster(ctx, c.rdb, func() string { return c.keys.Key(readyPrefix + calls.NewID()) })
 	if err != nil {
-		return classify(err)
+		return calls.Classify(err)
 	}
 	// A twin goes through c's own queues, but has no hooks, and no TTL or token
 	// mode that would keep a key. It needs no closing, since it ends with c.
-	twin := newClient(c.rdb, c.batcher, Options{
+	twin := newClient(c.life, c.rdb, c.batcher, Options{
 		Prefix: c.opts.Prefix, Owner: c.opts.Owner, Replicas: c.opts.Replicas, Logger: slog.New(slog.DiscardHandler),
 	}.withDefaults())
-	twin.life = c.life
 	results := make(chan error, len(keys))
 	for _, key := range keys {
 		name, _ := c.keys.Name(key)

@@ -5,12 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/upkeep"
 )
 
-const (
-	releaseWait  = 5 * time.Second
-	releaseGrace = time.Second // after the caller's context has ended
-)
+// releaseGrace is how long Release waits for Redis after the caller's context has ended.
+const releaseGrace = time.Second
+
+// ending is the part of a Lease that says how it ended.
+type ending struct {
+	floor      int64 // the highest fence that a store has reported
+	lostUnseen error // a loss that only the release showed
+	concluded  bool  // the last event was sent
+}
 
 // Release says that the work has stopped. It ends the lease's context, and
 // frees the name at once or hands it on, unless a minimum hold is running. Call
@@ -32,74 +40,52 @@ func (l *Lease) Release(ctx context.Context) (err error) {
 		return nil
 	}
 	select {
-	case <-r.settled:
+	case <-r.Settled():
 	case <-ctx.Done():
 		select {
-		case <-r.settled:
+		case <-r.Settled():
 		case <-time.After(releaseGrace):
 		}
 	}
 
-	result := r.outcome()
-	lost := l.endRelease(r, result)
+	loss, err := l.grant.Outcome(r)
+	lost := l.endRelease(loss)
 	switch {
-	case result.err == nil:
+	case err == nil:
 		return lost
 	case lost == nil:
-		return failed("release", l.name, result.err)
+		return failed("release", l.name, err)
 	}
-	return fmt.Errorf("%w; release failed too: %w", lost, result.err)
+	return fmt.Errorf("%w; release failed too: %w", lost, err)
 }
 
 // Decline is Release for a lease under which no work has started: it gives up
 // the minimum hold too, so that another replica can do the job.
 func (l *Lease) Decline(ctx context.Context) error {
-	l.markUnused()
+	l.grant.Decline()
 	return l.Release(ctx)
 }
 
-// markUnused says that no work was done under the lease, so its release keeps no minimum hold.
-func (l *Lease) markUnused() {
-	l.mu.Lock()
-	l.unused = true
-	l.mu.Unlock()
-	l.ticket.quote(0)
-}
-
-// beginRelease ends the lease here. Calls share one releaser while it serves.
-// An exported lease has none.
-func (l *Lease) beginRelease() *releaser {
+// beginRelease ends the lease here, before Redis can hear of it. It returns nil for an exported lease.
+func (l *Lease) beginRelease() *upkeep.Release {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.exported {
-		return nil
-	}
 	if now := time.Now(); l.live(now) {
 		l.end(ErrReleased, now)
 	}
-	if l.releaser == nil || l.releaser.floor != l.floor {
-		l.releasers++
-		l.releaser = l.ticket.release(l.floor)
-	}
-	return l.releaser
+	return l.grant.Release(l.floor)
 }
 
-// endRelease sends the lease's last event if that is still due, and returns its loss, if any.
-func (l *Lease) endRelease(r *releaser, result releaseResult) error {
+// endRelease takes any loss that the release has shown. It sends the lease's last
+// event if that is still due, and returns its loss, if any.
+func (l *Lease) endRelease(shown calls.Loss) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if result.err != nil && l.releaser == r {
-		l.releaser = nil
-	}
 	if errors.Is(l.err, ErrLost) {
 		return l.err
 	}
-
-	// That the name is another's proves a loss only if nothing of ours can have
-	// freed it, and the lease should still have been live (L5).
-	proven := !l.unused && l.releasers == 1 && !result.firstCopy.IsZero() && result.firstCopy.Before(l.deadline)
-	if reason := result.loss.reason; l.lostUnseen == nil && (reason == ReasonRevoked || reason != 0 && proven) {
-		l.lostUnseen = l.lost(reason, result.loss.cause)
+	if l.lostUnseen == nil && shown != "" {
+		l.lostUnseen = lostError(l.name, l.token, shown)
 	}
 	l.conclude(l.lostUnseen, time.Now())
 	return l.lostUnseen

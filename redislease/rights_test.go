@@ -19,18 +19,19 @@ func (r *rig) lacking(command string, opts options) *redislease.Client {
 func TestL2TokenIsTheCountersIncrement(t *testing.T) {
 	r := onReal(t)
 	for _, tokens := range []redislease.TokenMode{redislease.TokensClock, redislease.TokensCounter} {
-		full, least, name := r.client(options{Tokens: tokens}), r.lacking("hincrby", options{Tokens: tokens}), tokens.String()
-		var last, counted int64
-		for _, c := range []*redislease.Client{least, full, full, least, least, full} {
+		c, name := r.client(options{Tokens: tokens}), tokens.String()
+		var last int64
+		for i := range 6 {
+			if i%2 == 1 { // a record need not have a counter
+				r.must(r.rdb.HDel(t.Context(), key(name), "n").Err())
+			}
 			lease := r.take(c, name)
 			if lease.Token() <= last || tokens == redislease.TokensCounter && lease.Token() != last+1 {
 				t.Fatalf("%v: token %d after %d", tokens, lease.Token(), last)
 			}
-			if last = lease.Token(); c == full {
-				counted = last
-			}
-			if counter, _ := r.rdb.HGet(t.Context(), key(name), "n").Int64(); counter != counted {
-				t.Fatalf("%v: the counter is %d, want %d", tokens, counter, counted)
+			last = lease.Token()
+			if counter, _ := r.rdb.HGet(t.Context(), key(name), "n").Int64(); counter != last {
+				t.Fatalf("%v: the counter is %d, want %d", tokens, counter, last)
 			}
 			r.release(lease)
 		}
@@ -40,7 +41,7 @@ func TestL2TokenIsTheCountersIncrement(t *testing.T) {
 func TestL7HalfAGrantIsGivenBack(t *testing.T) {
 	r := onReal(t)
 	full := r.client(options{})
-	for command, opts := range map[string]options{"hset": {}, "pexpireat": {}, "persist": {Tokens: redislease.TokensCounter}} {
+	for command, opts := range map[string]options{"hincrby": {}, "hset": {}, "pexpireat": {}, "persist": {Tokens: redislease.TokensCounter}} {
 		c := r.lacking(command, opts)
 		r.release(r.take(full, command+" used"))
 		for name, ttl := range map[string]time.Duration{" new": 30 * time.Second, " new and long": time.Hour, " used": time.Hour} {

@@ -2,9 +2,11 @@ package redislease
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
 
 // State is where a name stands.
@@ -54,6 +56,21 @@ type Status struct {
 	LastToken int64
 }
 
+func statusOf(name string, s calls.Status) Status {
+	status := Status{
+		Name: name, State: Free, Owner: s.Owner, Label: s.Label, Token: s.Token, LastToken: s.LastToken,
+		Remaining: s.Remaining, TTL: s.TTL, TakeoverDelay: s.Delay,
+		Waiters: s.Waiters, Holders: s.Holders, Limit: s.Limit, Slot: s.Slot,
+		Revoked: s.Revoked, Provisional: s.Provisional, Released: s.Released,
+	}
+	if s.Held {
+		status.State = Held
+	} else if s.Cooling {
+		status.State = Cooling
+	}
+	return status
+}
+
 // Inspect returns a name's status. With an error, its State is Unknown.
 func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
 	if err := checkName(name); err != nil {
@@ -64,6 +81,22 @@ func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
 		return status, failed("inspect", name, err)
 	}
 	return status, nil
+}
+
+func (c *Client) inspect(ctx context.Context, name string) (Status, error) {
+	value, err := c.call(ctx, calls.Inspect(c.keys.Key(name)))
+	if err != nil {
+		return Status{Name: name}, err
+	}
+	return readStatus(name, value)
+}
+
+func readStatus(name string, value any) (Status, error) {
+	status, err := calls.ReadStatus(value)
+	if err != nil {
+		return Status{Name: name}, err
+	}
+	return statusOf(name, status), nil
 }
 
 // Holders returns a Status for each of a name's holders, cooling ones included,
@@ -78,6 +111,18 @@ func (c *Client) Holders(ctx context.Context, name string) ([]Status, error) {
 		return nil, failed("inspect", name, err)
 	}
 	return holders, nil
+}
+
+func (c *Client) holders(ctx context.Context, name string) (holders []Status, err error) {
+	value, err := c.call(ctx, calls.Holders(c.keys.Key(name)))
+	if err != nil {
+		return nil, err
+	}
+	found, err := calls.ReadHolders(value)
+	for _, status := range found {
+		holders = append(holders, statusOf(name, status))
+	}
+	return holders, err
 }
 
 // Revoke makes the next renewal of the lease with this token fail. The name is
@@ -96,4 +141,23 @@ func (c *Client) Revoke(ctx context.Context, name string, token int64) error {
 		return failed("revoke", name, err)
 	}
 	return nil
+}
+
+func (c *Client) revoke(ctx context.Context, name string, token int64) error {
+	value, err := c.call(ctx, calls.Revoke(c.keys.Key(name), token))
+	if err != nil {
+		return err
+	}
+	status, err := calls.ReadRevocation(value)
+	switch {
+	case err != nil || status == nil:
+		return err
+	case status.Holders == 0:
+		return fmt.Errorf("%w: the name is free", ErrNotHolder)
+	case status.Released:
+		return fmt.Errorf("%w: the name was released, and only its minimum hold is running", ErrNotHolder)
+	case status.Holders > 1:
+		return fmt.Errorf("%w: none of its %d holders has token %d", ErrNotHolder, status.Holders, token)
+	}
+	return fmt.Errorf("%w: %q has token %d, not %d", ErrNotHolder, status.Owner, status.Token, token)
 }

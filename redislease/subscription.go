@@ -7,6 +7,8 @@ import (
 
 	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/subscription"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/waiter"
 )
 
 const (
@@ -39,7 +41,7 @@ func (c *Client) subscribe() {
 	go func() {
 		up := false
 		subscription.Listener{
-			Channel: c.sender.channel, PingAfter: pingAfter, Message: c.deliver,
+			Channel: c.terms.Channel, PingAfter: pingAfter, Message: c.deliver,
 			Up: func() {
 				up = true
 				c.nudgeWaiters() // for what was published before now
@@ -72,7 +74,7 @@ func (c *Client) stillListening() bool {
 		return true
 	}
 	for _, a := range c.acquiring {
-		if a.patient {
+		if a.Waits {
 			return true
 		}
 	}
@@ -84,8 +86,8 @@ func (c *Client) nudgeWaiters() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, a := range c.acquiring {
-		if a.patient {
-			a.post(id, news{kind: timeToAsk})
+		if a.Waits {
+			a.post(id, waiter.Input{Kind: waiter.TimeToAsk})
 		}
 	}
 }
@@ -93,14 +95,14 @@ func (c *Client) nudgeWaiters() {
 // deliver passes a hand-off to its waiter. Without one there is nothing to do:
 // the waiter has the lease already, or gave the id back when it left.
 func (c *Client) deliver(message string) {
-	o, ok := readOffer(message)
+	o, ok := calls.ReadHandOff(message)
 	if !ok {
 		return
 	}
 	c.mu.Lock()
-	a := c.acquiring[o.id]
+	a := c.acquiring[o.ID]
 	c.mu.Unlock()
 	if a != nil {
-		a.post(o.id, news{kind: offered, offer: o})
+		a.post(o.ID, waiter.Input{Kind: waiter.HandedOff, HandOff: o})
 	}
 }

@@ -19,6 +19,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/upkeep"
+	"github.com/fencepost/fencepost/redislease/internal/waiter"
 )
 
 // The deadline logic, on a fake clock and with no Redis.
@@ -56,7 +59,7 @@ func onFakeClock(t *testing.T, opts Options, test func(*bench)) {
 		if b.c, err = New(rdb, opts); err != nil {
 			t.Fatal(err)
 		}
-		b.c.submit = b.answer
+		b.c.keeper.Submit = b.answer
 		test(b)
 		_ = b.c.Close()
 		b.flights.Wait()
@@ -76,16 +79,16 @@ func (b *bench) answer(op *batch.Op) {
 }
 
 func (b *bench) grant(provisional bool, opts ...Option) *Lease {
-	return b.accept(holding{grant{token: 1}, time.Now(), provisional}, opts...)
+	return b.accept(waiter.Win{Granted: calls.Granted{Token: 1}, Sent: time.Now(), Provisional: provisional}, opts...)
 }
 
-func (b *bench) accept(h holding, opts ...Option) *Lease {
+func (b *bench) accept(h waiter.Win, opts ...Option) *Lease {
 	w := &acquisition{c: b.c, request: request{name: "n"}}
-	terms, err := w.apply(b.c, opts)
+	terms, err := w.apply(b.c, opts, false)
 	if err != nil {
 		b.Fatal(err)
 	}
-	w.ticket = newTicket(b.c, w.name, terms)
+	w.grant = b.c.keeper.NewGrant(w.name, terms)
 	lease, err := w.accept(b.Context(), h)
 	if err != nil {
 		b.Fatal(err)
@@ -139,12 +142,14 @@ func TestL3ErrIsRightBeforeAnyTimerFires(t *testing.T) {
 	for name, ask := range map[string]func(*Lease) error{
 		"Err":         (*Lease).Err,
 		"Context.Err": func(l *Lease) error { return l.Context().Err() },
-		"late reply":  func(l *Lease) error { return l.renewed(nil, time.Now(), renewal{sent: time.Now()}) },
+		"late reply": func(l *Lease) error {
+			(*holder)(l).Renewed(upkeep.Renewal{Deadline: time.Now().Add(time.Hour)})
+			return l.err
+		},
 	} {
 		onFakeClock(t, Options{}, func(b *bench) {
-			lease := b.grant(false)
-			b.c.chores.timer.Stop()
-			b.c.ends.timer.Stop() // as in a process that has just woken
+			lease := b.grant(false, WithManualRenewal())
+			b.c.ends.Remove(&lease.alarm) // as in a process that has just woken
 			b.pass(safeTTL)
 			if ask(lease) == nil || lease.ctx.Context.Err() == nil {
 				b.Errorf("%s missed the deadline", name)
@@ -157,7 +162,7 @@ func TestL3PauseWhileAcceptingAGrantDoesNotDelayItsEnd(t *testing.T) {
 	onFakeClock(t, Options{}, func(b *bench) {
 		sent := time.Now()
 		b.pass(25 * time.Second)
-		b.endsIn(b.accept(holding{grant: grant{token: 1}, sent: sent}, WithManualRenewal()), safeTTL-25*time.Second, ReasonExpired)
+		b.endsIn(b.accept(waiter.Win{Granted: calls.Granted{Token: 1}, Sent: sent}, WithManualRenewal()), safeTTL-25*time.Second, ReasonExpired)
 	})
 }
 
@@ -182,8 +187,8 @@ func TestL3EachOfManyLeasesEndsAtItsOwnDeadline(t *testing.T) {
 
 func TestL3EndNeverWaitsForOtherLeasesRenewals(t *testing.T) {
 	onFakeClock(t, Options{}, func(b *bench) {
-		b.c.submit = func(*batch.Op) {
-			b.c.submit = b.answer
+		b.c.keeper.Submit = func(*batch.Op) {
+			b.c.keeper.Submit = b.answer
 			time.Sleep(5 * time.Second) // as a long backlog would take
 		}
 		b.grant(false)
@@ -195,11 +200,17 @@ func TestL3EndNeverWaitsForOtherLeasesRenewals(t *testing.T) {
 
 func TestL3OlderReplyNeverMovesTheDeadlineBack(t *testing.T) {
 	onFakeClock(t, Options{}, func(b *bench) {
-		lease, early := b.grant(false), time.Now()
+		sent := make(chan *batch.Op, 3)
+		b.c.keeper.Submit = func(op *batch.Op) { sent <- op }
+		lease, early := b.grant(false, WithManualRenewal()), time.Now()
+		for range cap(sent) {
+			lease.grant.Renew()
+		}
 		b.pass(10 * time.Second)
-		want := lease.Deadline()
-		_ = lease.renewed(nil, early, renewal{sent: early})
-		_ = lease.renewed(nil, early, readRenewal(batch.Result{Reply: "renewed", Sent: time.Now().Add(time.Second), Unconfirmed: io.EOF}))
+		(<-sent).Done(batch.Result{Reply: "renewed", Sent: time.Now()})
+		want := time.Now().Add(safeTTL)
+		(<-sent).Done(batch.Result{Reply: "renewed", Sent: early})
+		(<-sent).Done(batch.Result{Reply: "renewed", Sent: time.Now().Add(time.Second), Unconfirmed: io.EOF})
 		if !lease.Deadline().Equal(want) {
 			b.Fatalf("the deadline moved by %v", lease.Deadline().Sub(want))
 		}
@@ -294,8 +305,8 @@ func TestTermsScaleWithTheTTL(t *testing.T) {
 		{Options{RenewEvery: 20 * s, TakeoverDelay: NoDelay}, 60 * s, [...]time.Duration{40 * s, 10 * s, 0, 3 * s}},
 		{Options{TTL: 4 * s, RenewEvery: 2 * s, WarnBefore: 2 * s, TakeoverDelay: 7 * s}, 2 * s, [...]time.Duration{s, s, 7 * s, 2 * s}},
 	} {
-		terms := newTerms(test.opts.withDefaults(), sender{}, test.ttl, kind{})
-		if got := [...]time.Duration{terms.renewEvery, terms.warnBefore, terms.delay, terms.period}; got != test.want {
+		terms := test.opts.withDefaults().terms(calls.Sender{}, test.ttl, calls.Kind{})
+		if got := [...]time.Duration{terms.RenewEvery, terms.WarnBefore, terms.Delay, terms.Period()}; got != test.want {
 			t.Errorf("%+v with TTL %v: got %v, want %v", test.opts, test.ttl, got, test.want)
 		}
 	}
@@ -365,7 +376,7 @@ func TestLogIsQuietInHealthAndShortInAnOutage(t *testing.T) {
 func TestASuccessTakesBackARepeatThatIsStillQueued(t *testing.T) {
 	onFakeClock(t, Options{}, func(b *bench) {
 		sent := make(chan *batch.Op, 10)
-		b.c.submit = func(op *batch.Op) { sent <- op }
+		b.c.keeper.Submit = func(op *batch.Op) { sent <- op }
 		b.grant(false)
 		first := <-sent
 		first.Withdraw() // marks it as sent
@@ -379,7 +390,7 @@ func TestASuccessTakesBackARepeatThatIsStillQueued(t *testing.T) {
 func TestL7AGrantThatComesAfterTryAcquireGaveUpIsGivenBack(t *testing.T) {
 	onFakeClock(t, Options{}, func(b *bench) {
 		sent, tried := make(chan *batch.Op, 10), make(chan error, 1)
-		b.c.submit = func(op *batch.Op) {
+		b.c.keeper.Submit = func(op *batch.Op) {
 			op.Withdraw() // marks it as sent
 			sent <- op
 		}

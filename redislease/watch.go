@@ -13,8 +13,8 @@ const watchEvery = 200 * time.Millisecond
 
 // Watch yields a name's status now, and again whenever its holders, state or
 // revocation have changed. Of several holders it sees the count, and the state
-// of the one that Inspect shows. It looks five times a second, so it can miss a
-// briefer holder. A client's watchers of one name share their looks.
+// of the one that Inspect shows. It polls five times a second, so it can miss a
+// briefer holder. A client's watchers of one name share their polls.
 //
 // An outage yields one ErrUnavailable, with State Unknown, and if the loop goes
 // on so does the watch. Any other error is the last item. When ctx ends, the
@@ -33,7 +33,7 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[Status, error
 			}
 			last = status
 			select {
-			case l := <-c.nextLook(name, status):
+			case l := <-c.nextPoll(name, status):
 				status, err = l.status, l.err
 			case <-ctx.Done():
 			}
@@ -54,15 +54,15 @@ func changed(old, now Status) bool {
 		now.State != Free && (old.Token != now.Token || old.LastToken != now.LastToken)
 }
 
-type look struct {
+type poll struct {
 	status Status
 	err    error
 }
 
-// nextLook returns where the next look at a name will come, which has not begun
+// nextPoll returns where the next poll of a name will come, which has not begun
 // yet. The first watcher to ask sets its time, and its goroutine.
-func (c *Client) nextLook(name string, last Status) <-chan look {
-	result := make(chan look, 1)
+func (c *Client) nextPoll(name string, last Status) <-chan poll {
+	result := make(chan poll, 1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.watchers[name] = append(c.watchers[name], result)
@@ -82,7 +82,7 @@ func (c *Client) nextLook(name string, last Status) <-chan look {
 		c.mu.Unlock()
 		status, err := c.inspectWhileOpen(context.Background(), name)
 		for _, watcher := range watchers {
-			watcher <- look{status, err}
+			watcher <- poll{status, err}
 		}
 	}()
 	return result

@@ -65,18 +65,10 @@ func (s *Store) commit(ctx context.Context, r *request) (result, error) {
 	l := s.pool.borrow()
 	defer l.end()
 	res, err := s.decide(ctx, l, r)
-	if err == nil || refusesEveryCopy(err) {
+	if err == nil || contract.Settles(err, r.Expect) {
 		return res, err
 	}
 	return result{}, l.outcome(err, r.Key)
-}
-
-// refusesEveryCopy reports whether err also holds for a copy of the write that
-// is still on its way. Fences and versions only grow.
-func refusesEveryCopy(err error) bool {
-	var conflict *fencedstore.ConflictError
-	return errors.Is(err, fencedstore.ErrFenced) || errors.Is(err, fencedstore.ErrKeyReused) ||
-		errors.As(err, &conflict) && conflict.Current > conflict.Expect
 }
 
 // decide tries the write, and reads the row only to learn why it changed
@@ -185,9 +177,9 @@ func (st state) judge(r *request) (result, error) {
 	case first != 0:
 		return result{}, contract.Reused(r.Key)
 	case r.Token < st.fence:
-		return result{}, &fencedstore.FencedError{Token: r.Token, Max: st.fence}
+		return result{}, contract.AtVersion(&fencedstore.FencedError{Token: r.Token, Max: st.fence}, st.version)
 	case r.Expect != fencedstore.AnyVersion && r.Expect != st.version:
-		return result{}, &fencedstore.ConflictError{Expect: r.Expect, Current: st.version}
+		return result{}, contract.AtVersion(&fencedstore.ConflictError{Expect: r.Expect, Current: st.version}, st.version)
 	}
 	r.judged = true
 	return result{}, nil

@@ -9,7 +9,7 @@
 
 -- include shortcut, plain-renew
 
-local function general()
+local function defineGeneral()
   -- include maxmemory, rules, holder
 
   return function(key, id, token)
@@ -23,4 +23,4 @@ local function general()
   end
 end
 
-return eachWithShortcut(plainRenew, general, 0, 2)
+return eachWithShortcut(plainRenew, defineGeneral, 0, 2)

@@ -10,18 +10,20 @@
 
 -- include each, rules, holder
 
-local request = { ttl = ARGV[1] + 0, delay = ARGV[2] + 0, owner = ARGV[3], tokens = ARGV[4], minToken = ARGV[5] + 0, label = ARGV[6] }
+local function resumer(ttl, delay, owner, tokens, minToken, label)
+  local request = { ttl = ttl + 0, delay = delay + 0, owner = owner, tokens = tokens, minToken = minToken + 0, label = label }
 
-local function resume(key, id, exportedId, token)
-  local record = readRecord(key)
-  local again = collect(record, id, 0) -- a resend
-  if again then return again == 'lapsed' and 'expired' or again end
+  return function(key, id, exportedId, token)
+    local record = readRecord(key)
+    local again = collect(record, id, 0) -- a resend
+    if again then return again == 'lapsed' and 'expired' or again end
 
-  local exported = record.format.find(record, exportedId)
-  local loss = lossOf(record, exportedId, exported, token + 0)
-  if loss then return loss end
-  request.id, request.limit = id, exported.limit
-  return granted(grantTo(record, request, HELD, nowMillis + request.ttl, 0, exported))
+    local exported = record.format.find(record, exportedId)
+    local loss = lossOf(record, exportedId, exported, token + 0)
+    if loss then return loss end
+    request.id, request.limit = id, exported.limit
+    return granted(grantTo(record, request, HELD, nowMillis + request.ttl, 0, exported))
+  end
 end
 
-return each(resume, 1, 6)
+return each(resumer(unpack(ARGV, 1, 6)), 1, 6)

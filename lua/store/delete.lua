@@ -8,23 +8,27 @@
 
 -- include each, after-write, deadline, expiry, record, rules, settings, slots
 
-local function delete(key, dataKey, token, expect, entry, origin)
-  local record, refusal = admit(key, token, expect, entry, origin)
-  if not record then
-    return refusal
-  end
+local function deleter(settings)
+  return function(key, dataKey, token, expect, entry, origin)
+    local record, number = readRecord(key), tonumber(token)
+    local refusal = judge(record, number, expect, entry, origin)
+    if refusal then
+      return refuse(record, refusal, settings)
+    end
+    countWrite(record, number, entry)
 
-  record.newest, record.kept, record.dataUntil = 0, 0, NEVER
-  record.fenceUntil = deadlineAfter(nowMillis, settings.fenceFor)
+    record.newest, record.kept, record.dataUntil = 0, 0, NEVER
+    record.fenceUntil = deadlineAfter(nowMillis, settings.fenceFor)
 
-  if hasSlots(dataKey) then
-    redis.call('UNLINK', dataKey)
-    writeRecord(callAfterWrite, record)
-  else
-    writeRecord(redis.call, record)
+    if hasSlots(dataKey) then
+      redis.call('UNLINK', dataKey)
+      writeRecord(callAfterWrite, record)
+    else
+      writeRecord(redis.call, record)
+    end
+    expireAt(key, record.fenceUntil)
+    return record.version
   end
-  expireAt(key, record.fenceUntil)
-  return record.version
 end
 
-return each(delete, 2, SETTING_COUNT)
+return each(deleter(readSettings(unpack(ARGV, 1, SETTING_COUNT))), 2, SETTING_COUNT)

@@ -8,14 +8,16 @@
 
 -- include each, last, record
 
-local function get(key, dataKey, sized)
-  local record = readRecord(key)
-  local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record)
-  if size then
-    return { 'large', size }
+local function getter(nameCount)
+  return function(key, dataKey, sized)
+    local record = readRecord(key)
+    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record, nameCount)
+    if size then
+      return { 'large', size }
+    end
+    local last = readLast(dataKey, record)
+    return { last and 'found' or 'empty', record.version, record.fence, last }
   end
-  local last = readLast(dataKey, record)
-  return { last and 'found' or 'empty', record.version, record.fence, last }
 end
 
-return each(get, 2, 0)
+return each(getter(#KEYS / 2), 2, 0)

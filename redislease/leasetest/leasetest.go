@@ -16,9 +16,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease"
-	"github.com/fencepost/fencepost/redislease/internal/expiry"
 )
 
 // TB is the part of [testing.TB] that an Env needs.
@@ -41,7 +41,7 @@ type Env struct {
 	rival  *redislease.Client
 
 	mu       sync.Mutex
-	stranded []*redislease.Lease // expired while Redis was cut off
+	stranded []joint.Lease // expired while Redis was cut off
 }
 
 // New starts an Env. Each of edits changes the options of its Client, which are
@@ -90,7 +90,7 @@ func New(t TB, edits ...func(*redislease.Options)) *Env {
 // part waits for [Env.Reconnect].
 func (e *Env) Expire(name string) {
 	e.t.Helper()
-	leases := expiry.Now.(func(*redislease.Client, string) []*redislease.Lease)(e.Client, name)
+	leases := joint.Open(e.Client).Expire(name)
 	if len(leases) == 0 {
 		e.t.Errorf("leasetest: expire %q: Client has no lease on that name", name)
 	}
@@ -98,7 +98,7 @@ func (e *Env) Expire(name string) {
 }
 
 // free releases leases that have expired, whose error therefore says so.
-func (e *Env) free(leases []*redislease.Lease) {
+func (e *Env) free(leases []joint.Lease) {
 	for _, lease := range leases {
 		if errors.Is(lease.Release(context.Background()), redislease.ErrUnavailable) {
 			e.mu.Lock()

@@ -3,6 +3,10 @@
 
 local SHORT_LIFE = 40000 -- a TTL and takeover delay
 
+-- Every writer keeps this invariant: a key's expiry is no earlier than keyExpiry
+-- of the state that it holds. So a writer can tell from the old state and the new
+-- whether the expiry must move, and need not ask Redis.
+--
 -- A key outlasts a lease that starts at `from` by 10 s or more, and a short
 -- one's start by up to a minute, to refuse late requests and carry the counter
 -- over a step of the clock. It moves in steps of 10 s, so most writes leave it.

@@ -2,18 +2,18 @@
 -- of places, in the record's own hash. record.first is its first id, if any.
 --
 --   >ID, <ID  the ids after and before ID; ">" and "<" alone are the first and last; "" ends the list
---   @ID       the place's pulse, "EXPIRES BEAT LISTENING"
+--   @ID       the place's last heartbeat, "EXPIRES BEAT LISTENING"
 --               BEAT       the waiter's own timestamp of the heartbeat that EXPIRES rests on
 --               LISTENING  1 if this server saw its subscription then
 --             PASSED_OVER comes before it while the place is passed over.
 --   =ID       its request, "TTL DELAY TOKENS MINTOKEN CHANNELBYTES OWNERBYTES " then channel, owner and label.
---             In format 2, a limit above 1 follows TOKENS with no space.
+--             A limit above 1 follows TOKENS with no space.
 --   p         "ID UNTIL": the last place passed over. Until that time, a search for who is due starts after it.
 --   b         when this record first had a line, by which a waiter knows one that was lost and made anew
 
 -- include record
 
--- A zero, since a version of fencepost that knows no such mark then reads the same time.
+-- A leading zero, which leaves the time after it as it is.
 local PASSED_OVER = '0'
 
 -- listens is true, false, or nil when Redis will not say.
@@ -32,14 +32,14 @@ end
 local function readPlace(record, id)
   if not record.first or id == '' then return nil end
   local fields = call('HMGET', record.key, '@' .. id, '=' .. id, '<' .. id, '>' .. id)
-  local pulse, request = fields[1], fields[2]
-  if not pulse then return nil end
-  local expires, beat, listening = string.match(pulse, '^0?(%d+) (%d+) (%d)$')
+  local heartbeat, request = fields[1], fields[2]
+  if not heartbeat then return nil end
+  local expires, beat, listening = string.match(heartbeat, '^0?(%d+) (%d+) (%d)$')
   local ttl, delay, tokens, limit, minToken, channelBytes, ownerBytes, texts =
     string.match(request, '^(%d+) (%d+) (%a+)(%d*) (%d+) (%d+) (%d+) (.*)$')
   return {
     id = id, before = fields[3], after = fields[4],
-    pulse = pulse, expires = expires + 0, beat = beat, listening = listening == '1',
+    heartbeat = heartbeat, expires = expires + 0, beat = beat, listening = listening == '1',
     ttl = ttl + 0, delay = delay + 0, limit = limit == '' and 1 or limit + 0, tokens = tokens, minToken = minToken + 0,
     channel = string.sub(texts, 1, channelBytes + 0),
     owner = string.sub(texts, channelBytes + 1, channelBytes + ownerBytes),
@@ -57,19 +57,20 @@ end
 
 -- A place counts as listening only once this server has seen its subscription,
 -- so a waiter that has none, or has it on another node, is never passed over.
-local function newPulse(period, beat, channel)
+local function newHeartbeat(period, beat, channel)
   return digits(nowMillis + period) .. ' ' .. beat .. (listens(channel) and ' 1' or ' 0')
 end
 
-local function appendPlace(record, last, request, pulse)
+local function appendPlace(record, last, request, heartbeat)
   local id, before = request.id, last and last.id or ''
-  if request.limit > 1 then widen(record) end
-  if not last then record.first = id end
-  if not last or request.limit > 1 then record.format.write(record) end -- the state allows for the place before it is there
-  if not last then call('HSETNX', record.key, 'b', nowMicrosText) end
+  if not last then -- the state must say that there is a line before there is one
+    record.first = id
+    record.format.write(record)
+    call('HSETNX', record.key, 'b', nowMicrosText)
+  end
   local terms = string.format('%d %d %s%s %s %d %d ', request.ttl, request.delay,
     request.tokens, request.limit > 1 and digits(request.limit) or '', digits(request.minToken), #request.channel, #request.owner)
-  call('HSET', record.key, '@' .. id, pulse, '=' .. id, terms .. request.channel .. request.owner .. request.label,
+  call('HSET', record.key, '@' .. id, heartbeat, '=' .. id, terms .. request.channel .. request.owner .. request.label,
     '<' .. id, before, '>' .. id, '', '>' .. before, id, '<', id)
 end
 
@@ -80,21 +81,26 @@ local function removePlace(record, place)
   if place.before == '' then record.first = place.after ~= '' and place.after end
 end
 
-local function wasPassedOver(pulse)
-  return string.sub(pulse, 1, 1) == PASSED_OVER
+local function wasPassedOver(heartbeat)
+  return string.sub(heartbeat, 1, 1) == PASSED_OVER
 end
 
 local function markPassedOver(record, place)
-  if not wasPassedOver(place.pulse) then call('HSET', record.key, '@' .. place.id, PASSED_OVER .. place.pulse) end
+  if not wasPassedOver(place.heartbeat) then call('HSET', record.key, '@' .. place.id, PASSED_OVER .. place.heartbeat) end
 end
 
--- readLastPassed returns the last place that was passed over, and until when that holds.
+-- readLastPassed returns the last place that was passed over, and until when that
+-- holds. It returns nil if there is none, and false if the entry is out of date.
 local function readLastPassed(record)
   local entry = call('HGET', record.key, 'p')
   if not entry then return nil end
   local id, expires = string.match(entry, '^(%S+) (%d+)$')
   local place = expires + 0 > nowMillis and readPlace(record, id)
-  if place and wasPassedOver(place.pulse) then return place, expires + 0 end -- else its id has joined again
+  if place and wasPassedOver(place.heartbeat) then return place, expires + 0 end -- else its id has joined again
+  return false
+end
+
+local function forgetLastPassed(record)
   call('HDEL', record.key, 'p')
 end
 
@@ -102,13 +108,13 @@ local function writeLastPassed(record, place, expires)
   call('HSET', record.key, 'p', place.id .. ' ' .. digits(expires))
 end
 
--- keepPlace gives an id's place a new pulse, and reports whether it has one. A
+-- keepPlace gives an id's place a new heartbeat, and reports whether it has one. A
 -- place that was passed over gets its turn back.
-local function keepPlace(record, id, pulse)
+local function keepPlace(record, id, heartbeat)
   local earlier = hasPlace(record, id)
   if not earlier then return false end
-  call('HSET', record.key, '@' .. id, pulse)
-  if wasPassedOver(earlier) then call('HDEL', record.key, 'p') end
+  call('HSET', record.key, '@' .. id, heartbeat)
+  if wasPassedOver(earlier) then forgetLastPassed(record) end
   return true
 end
 
@@ -126,8 +132,8 @@ local function countPlaces(record)
 
   local id, live = record.first, 0
   while id ~= '' do
-    local pulse, after = unpack(call('HMGET', record.key, '@' .. id, '>' .. id))
-    if string.match(pulse, '^0?(%d+)') + 0 > nowMillis then live = live + 1 end
+    local heartbeat, after = unpack(call('HMGET', record.key, '@' .. id, '>' .. id))
+    if string.match(heartbeat, '^0?(%d+)') + 0 > nowMillis then live = live + 1 end
     id = after
   end
   return live

@@ -3,7 +3,7 @@
 -- A name is one hash. Its holders are in one of two formats, sole.lua or
 -- roster.lua, and its line is in line.lua. The other fields are
 --
---   n  the counter. It is behind the last token after a grant by a version of fencepost that has none.
+--   n  the counter. It may be missing, behind the last token, or ahead of it.
 --   f  a floor, which the next token must exceed
 --
 -- A record has key, token, floor, kept, first, and spent: the last id given back,
@@ -14,7 +14,8 @@
 --   all()           every such holder, by slot
 --   glance()        the first holder and how many count, if that is quick to say
 --   texts(holder)   its owner and label
---   occupancy()     how many holders count, and the least of their limits
+--   dropEnded()     deletes the holders that no longer count
+--   occupancy()     how many holders count, and the least of their limits; exact after dropEnded
 --   outlook()       when the first and the last of them may stop counting; how long a renewal
 --                   could keep the name; an id, and whether it released, as a sighting has them
 --   vacancy(limit)  the slot for one who is admitted, and whether that is a takeover
@@ -49,20 +50,16 @@ local function readRecord(key)
     or 'the key holds something other than a lease record', 0)
 end
 
--- widen comes before the write of anything that a reader of format 1 would get
--- wrong (L8): a limit above 1, even in the line, or a minimum hold.
+-- widen moves a record to format 2. It comes before seating a holder that format 1
+-- cannot describe: one with a limit above 1, or a minimum hold.
 local function widen(record)
   if record.format == sole then needRoster().adopt(record) end
 end
 
 -- takeToken increments the counter, and returns the result. The step is 1 unless
 -- the counter must catch up with the least token that will do.
---
--- A user who may not call HINCRBY gets the same token. It is then kept in the
--- state alone, and the counter catches up at a later grant.
 local function takeToken(record, least)
-  local token = redis.pcall('HINCRBY', record.key, 'n', digits(least - record.counter))
-  record.counter = type(token) == 'number' and token or least
+  record.counter = call('HINCRBY', record.key, 'n', digits(least - record.counter))
   return record.counter
 end
 

@@ -2,7 +2,7 @@
 -- file knows it.
 --
 --   s      the state, "2K SPENT TOKEN COUNT LEAST ATLEAST SOONEST LATEST LIFE"
---            2        the format, which a version of fencepost that reads only format 1 refuses
+--            2        the format
 --            K        k if the counter is kept for ever, else -
 --            SPENT    the last id given back, or -
 --            TOKEN    the last token granted
@@ -14,8 +14,9 @@
 --   #SLOT  its holder, "PT ID TOKEN TTL DELAY SINCE LIMIT HOLDUNTIL", with P and T as in format 1
 --   $ID    "SLOT OWNERBYTES " then that holder's owner and label
 --
--- The state's tally spares a call from reading other holders than its own. It
--- errs only towards keeping newcomers out, and is made anew when it may be wrong.
+-- The state's tally spares a call from reading other holders than its own. Its
+-- count may be too high and its least limit too low, never the other way round.
+-- dropEnded makes it exact again.
 
 local roster = {}
 
@@ -143,24 +144,26 @@ function roster.texts(record, holder)
   return string.sub(texts, 1, ownerBytes + 0), string.sub(texts, ownerBytes + 1)
 end
 
--- While holders renew, the tally is made anew about once a TTL.
-function roster.occupancy(record)
-  if not tallyIsExact(record) then
-    local ended = {}
-    clearTally(record)
-    for _, holder in ipairs(roster.all(record)) do
-      if nowMillis < countsUntil(holder) then tally(record, holder) else ended[#ended + 1] = holder end
-    end
-    roster.write(record)
-    for _, holder in ipairs(ended) do
-      deleteHolder(record, holder, holder.phase == RELEASED and VACANT or ABANDONED)
-    end
-    if #ended > 0 then call('HSET', record.key, 'h', record.slots) end
+-- While holders renew, this has work to do about once a TTL.
+function roster.dropEnded(record)
+  if tallyIsExact(record) then return end
+  local ended = {}
+  clearTally(record)
+  for _, holder in ipairs(roster.all(record)) do
+    if nowMillis < countsUntil(holder) then tally(record, holder) else ended[#ended + 1] = holder end
   end
+  roster.write(record)
+  for _, holder in ipairs(ended) do
+    deleteHolder(record, holder, holder.phase == RELEASED and VACANT or ABANDONED)
+  end
+  if #ended > 0 then call('HSET', record.key, 'h', record.slots) end
+end
+
+function roster.occupancy(record)
   return record.count, record.least
 end
 
--- No one id's release says that all have stopped.
+-- The id is "*", since with several holders no single release shows that all have stopped.
 function roster.outlook(record)
   return record.soonest, record.latest, record.life, '*', false
 end
@@ -199,12 +202,12 @@ function roster.adopt(record)
   if not holder then return end
   roster.seat(record, holder, sole.texts(record))
   sole.unseat(record)
-  roster.occupancy(record) -- the holder may have ended
+  roster.dropEnded(record) -- the holder may have ended
 end
 
 -- narrow gives the record back to format 1, if nothing in it needs format 2.
 function roster.narrow(record)
-  if record.count > 0 or record.first or string.find(readSlots(record), ABANDONED, 1, true) then return end
+  if record.count > 0 or string.find(readSlots(record), ABANDONED, 1, true) then return end
   record.format = sole
   call('HDEL', record.key, 'h')
 end

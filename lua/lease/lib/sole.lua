@@ -1,5 +1,5 @@
 -- Brings sole: format 1, for at most one holder, exclusive and with no minimum
--- hold. Every version of fencepost reads it. Only this file and the shortcuts know it.
+-- hold. Only this file and the shortcuts know it.
 --
 --   s  the state, "1PKXT ID TOKEN TTL DELAY SINCE", which fits a compact hash's 64 bytes
 --        1      the format
@@ -33,7 +33,7 @@ function sole.read(record, state)
     }
   end
   if extras == 'x' then readExtras(record) end
-  record.storedExpiry = expiryOf(record, since, ttl + delay) -- or later: every writer, of any version, sees to that
+  record.storedExpiry = expiryOf(record, since, ttl + delay) -- or later: see keyExpiry
   return true
 end
 
@@ -62,6 +62,9 @@ end
 function sole.texts(record)
   return call('HGET', record.key, 'o') or '', record.label or ''
 end
+
+-- An ended holder stays until the next grant, which it makes a takeover.
+function sole.dropEnded() end
 
 function sole.occupancy(record)
   return record.holder and nowMillis < countsUntil(record.holder) and 1 or 0, 1

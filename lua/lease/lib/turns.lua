@@ -2,14 +2,14 @@
 
 -- include rules, holder, line
 
--- One script deals with this many places, whatever its names (L9): dead ones, and
--- those that it serves after a name's first.
+-- One script deals with at most this many places, over all its names (L9). That counts
+-- dead places, and every place that is served except the first of each name.
 local placesLeft = 128
 
 -- No place lasts longer, so those that were passed over have by then expired or come back.
 local PLACE_LIFE = 3000
 
-local function joinLine(record, request, pulse)
+local function joinLine(record, request, heartbeat)
   -- Waiters that die behind a live one would pile up while the name is held.
   local last = readLastPlace(record)
   while last and last.expires <= nowMillis and placesLeft > 0 do
@@ -17,15 +17,17 @@ local function joinLine(record, request, pulse)
     removePlace(record, last)
     last = readPlace(record, last.before)
   end
-  appendPlace(record, last, request, pulse)
+  appendPlace(record, last, request, heartbeat)
 end
 
--- findDue returns the place that the next grant is due to, or nil if there is
--- none. It returns nil and true if it stopped short: the next call goes on
--- from there, and until then the name is nobody else's to take.
-local function findDue(record)
+-- advanceToDue removes expired places and passes over deaf ones. It returns the place
+-- that the next grant is due to, or nil if there is none. It returns nil and true if
+-- it stopped short: the next call goes on from there, and until then the name is
+-- nobody else's to take.
+local function advanceToDue(record)
   if not record.first then return nil end
   local lastPassed, skipUntil = readLastPassed(record)
+  if lastPassed == false then forgetLastPassed(record) end
   local place = readPlace(record, lastPassed and lastPassed.after or record.first)
   local passed, stoppedShort
   while place do
@@ -54,8 +56,9 @@ end
 local CLEAR, BLOCKED, UNFINISHED = 'clear', 'blocked', 'unfinished'
 local function moveLine(record, serve)
   local served = false
+  record.format.dropEnded(record)
   while admits(record, MAX_LIMIT) do
-    local due, stoppedShort = findDue(record)
+    local due, stoppedShort = advanceToDue(record)
     if not due then return stoppedShort and UNFINISHED or CLEAR end
     if not admits(record, due.limit) then return BLOCKED end
     if served then

@@ -6,10 +6,9 @@
 -- calls. Each name of a call gets an equal share of this many bytes.
 local BYTES_A_CALL = 128 * 1024
 
-local function sizeIfTooLarge(dataKey, record)
+local function sizeIfTooLarge(dataKey, record, nameCount)
   local size = record.kept > 0 and slotSize(dataKey, record.newest) or 0
-  local names = #KEYS / 2
-  return size > BYTES_A_CALL / names and size
+  return size > BYTES_A_CALL / nameCount and size
 end
 
 -- Returns {token, savedAt, bytes}, or nil.

@@ -1,45 +1,47 @@
--- Brings isFenced and admit: the rules for who may write, and what a write counts as.
+-- Brings isFenced, judge, refuse and countWrite: the rules for who may write, and what a write counts as.
 
--- include record, settings, window
+-- include record, window
 
 local function isFenced(record, token)
   return token < record.fence
 end
 
--- Checks a write or delete: repeat and reused key (S4), fence (S1), version
--- (S3). It returns the record with the write counted, for the caller to store.
--- If the write must not be applied, it returns nil and the reply.
+-- judge checks a write or delete: repeat and reused key (S4), fence (S1), version
+-- (S3). It returns nil if the write must be applied, and otherwise the reply.
 --
 -- `origin` is "fresh" if the key was made up for a write that expects this
 -- version. While the version is still that one, no copy of the write has been
 -- applied, and the window need not be searched.
-local function admit(key, token, expect, entry, origin)
-  local record = readRecord(key)
+local function judge(record, token, expect, entry, origin)
   local isExpected = expect ~= 'any' and tonumber(expect) == record.version
-  token = tonumber(token)
-
-  local firstVersion, sameData
   if not (origin == 'fresh' and isExpected) then
-    firstVersion, sameData = findInWindow(record, entry)
-  end
-  if firstVersion and sameData then
-    if settings.replicated then
-      touchRecord(record)
+    local firstVersion, sameData = findInWindow(record, entry)
+    if firstVersion then
+      return { sameData and 'repeated' or 'reused', firstVersion }
     end
-    return nil, { 'repeated', firstVersion }
-  elseif firstVersion then
-    return nil, { 'reused', firstVersion }
-  elseif isFenced(record, token) then
-    return nil, { 'fenced', record.fence }
-  elseif not isExpected and expect ~= 'any' then
-    redis.call('HDEL', key, '') -- fails on a demoted master, whose version may only be behind
-    return nil, { 'conflict', record.version }
   end
+  if isFenced(record, token) then
+    return { 'fenced', record.fence, record.version }
+  elseif not isExpected and expect ~= 'any' then
+    return { 'conflict', record.version }
+  end
+end
 
+-- refuse returns judge's reply, after any write that its caller needs in order to trust it.
+local function refuse(record, reply, settings)
+  if reply[1] == 'repeated' and settings.replicated then
+    touchRecord(record)
+  elseif reply[1] == 'conflict' then
+    redis.call('HDEL', record.key, '') -- fails on a demoted master, whose version may only be behind
+  end
+  return reply
+end
+
+-- countWrite changes the record, for the caller to store.
+local function countWrite(record, token, entry)
   if token > record.fence then
     record.fence = token
   end
   record.version = record.version + 1
   addToWindow(record, entry)
-  return record
 end

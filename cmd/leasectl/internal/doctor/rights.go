@@ -46,7 +46,7 @@ func (p Patient) leases(ctx context.Context) Finding {
 	if err := p.tryLease(ctx, 0); err != nil {
 		return p.scriptFault(err)
 	}
-	return p.counter(ctx)
+	return finding(OK, "the scripts can grant, renew and release", "")
 }
 
 func (p Patient) tryLease(ctx context.Context, replicas int) error {
@@ -61,20 +61,6 @@ func (p Patient) tryLease(ctx context.Context, replicas int) error {
 		}
 		return lease.Release(ctx)
 	})
-}
-
-// counter tries HINCRBY, which the scripts do without if they must, on a key that it leaves empty.
-func (p Patient) counter(ctx context.Context) Finding {
-	const try = `local reply = redis.pcall('HINCRBY', KEYS[1], 'n', 1) redis.call('HDEL', KEYS[1], 'n') return type(reply)`
-	reply, err := p.Redis.Eval(ctx, try, []string{keys.New(p.Lease.Prefix, "lease").Key(probeName())}).Text()
-	switch {
-	case err != nil:
-		return p.scriptFault(err)
-	case reply != "number":
-		return finding(Warn, "the scripts can grant, renew and release, but may not call HINCRBY, so each grant is slower and leaves an entry in the ACL log",
-			"Give this user +hincrby.")
-	}
-	return finding(OK, "the scripts can grant, renew and release", "")
 }
 
 func (p Patient) checkpoints(ctx context.Context) Finding {

@@ -1,4 +1,4 @@
-package redislease
+package calls
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ func TestRenewalShortcutMatchesTheGeneralWay(t *testing.T) {
 		}
 		renew := func(script *redis.Script, state string, token, now int64) string {
 			rdb.HSet(t.Context(), "name", "s", state)
-			out, err := script.Run(t.Context(), rdb, []string{"name"}, id, token, now/1000, now%1000*1000, "", 1).Result()
+			out, err := script.Run(t.Context(), rdb, []string{"name"}, id, token, now/1000, now%1000*1000, "").Result()
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,4 +1,4 @@
-package redislease
+package calls
 
 import (
 	"errors"
@@ -25,11 +25,11 @@ func (w *world) now() int64 { return w.micros / 1000 }
 
 // modelRequest is a grant request, and then a place.
 type modelRequest struct {
-	sender
-	kind
+	Sender
+	Kind
 	id, label                    string
 	ttl, delay, period, minToken int64
-	seen                         sighting
+	seen                         Sighting
 
 	expires, beat     int64
 	listening, passed bool
@@ -37,7 +37,7 @@ type modelRequest struct {
 
 type modelHolder struct {
 	*modelRequest
-	grant
+	Granted
 	expires, holdUntil             int64
 	revoked, provisional, released bool
 }
@@ -90,7 +90,7 @@ func (m *modelName) counted() []*modelHolder {
 func (m *modelName) forgetEnded() {
 	for _, h := range m.holders {
 		if h.countsUntil() <= m.now() && !h.released {
-			m.abandoned[h.slot] = true
+			m.abandoned[h.Slot] = true
 		}
 	}
 	m.holders = m.counted()
@@ -106,7 +106,7 @@ func (m *modelName) admits(limit int) bool {
 		m.forgetEnded()
 	}
 	for _, h := range m.counted() {
-		limit = min(limit, h.limit())
+		limit = min(limit, h.Limit())
 	}
 	return len(m.counted()) < limit
 }
@@ -114,8 +114,8 @@ func (m *modelName) admits(limit int) bool {
 // checkLimits holds the model itself to L1, and to what Slot promises.
 func (m *modelName) checkLimits() error {
 	for i, h := range m.holders {
-		if len(m.holders) > h.limit() || h.slot >= h.limit() || i > 0 && h.slot == m.holders[i-1].slot {
-			return fmt.Errorf("one of %d holders has slot %d and the limit %d", len(m.holders), h.slot, h.limit())
+		if len(m.holders) > h.Limit() || h.Slot >= h.Limit() || i > 0 && h.Slot == m.holders[i-1].Slot {
+			return fmt.Errorf("one of %d holders has slot %d and the limit %d", len(m.holders), h.Slot, h.Limit())
 		}
 	}
 	return nil
@@ -131,14 +131,14 @@ func (m *modelName) startHold(h *modelHolder, hold time.Duration) {
 // mint makes a holder with the next token, or returns nil if there is none.
 func (m *modelName) mint(r *modelRequest) *modelHolder {
 	token := max(m.token+1, m.floor+1, r.minToken)
-	if r.tokens == TokensClock {
+	if r.Tokens == "clock" {
 		token = max(token, m.micros)
 	}
 	if token > keys.MaxToken {
 		return nil
 	}
-	m.token, m.floor, m.stored, m.kept = token, 0, true, m.kept || r.tokens == TokensCounter
-	return &modelHolder{modelRequest: r, grant: grant{token: token}, expires: m.now() + r.ttl}
+	m.token, m.floor, m.stored, m.kept = token, 0, true, m.kept || r.Tokens == "counter"
+	return &modelHolder{modelRequest: r, Granted: Granted{Token: token}, expires: m.now() + r.ttl}
 }
 
 // give seats a request that was admitted.
@@ -149,20 +149,20 @@ func (m *modelName) give(r *modelRequest, hold time.Duration) *modelHolder {
 	}
 	m.forgetEnded()
 	m.startHold(h, hold)
-	m.wide = m.wide || r.limit() > 1
-	for h.slot < len(m.holders) && m.holders[h.slot].slot == h.slot {
-		h.slot++
+	m.wide = m.wide || r.Limit() > 1
+	for h.Slot < len(m.holders) && m.holders[h.Slot].Slot == h.Slot {
+		h.Slot++
 	}
-	h.takeover = m.abandoned[h.slot]
-	delete(m.abandoned, h.slot)
-	if r.limit() == 1 {
-		h.takeover = h.takeover || len(m.abandoned) > 0
+	h.Takeover = m.abandoned[h.Slot]
+	delete(m.abandoned, h.Slot)
+	if r.Limit() == 1 {
+		h.Takeover = h.Takeover || len(m.abandoned) > 0
 		clear(m.abandoned)
 	}
 	if !m.wide {
 		m.spent = ""
 	}
-	m.holders = slices.Insert(m.holders, h.slot, h)
+	m.holders = slices.Insert(m.holders, h.Slot, h)
 	m.leave(r.id)
 	return h
 }
@@ -194,7 +194,7 @@ func (m *modelName) due() (due *modelRequest, stoppedShort bool) {
 		at, m.lastPassed, m.skipUntil = -1, nil, m.now()+3000
 	}
 	for _, p := range slices.Clone(m.line[at+1:]) {
-		expired, deaf := p.expires <= m.now(), p.listening && !m.subscribed[p.channel]
+		expired, deaf := p.expires <= m.now(), p.listening && !m.subscribed[p.Channel]
 		switch {
 		case !expired && !deaf:
 			return p, false
@@ -217,7 +217,7 @@ func (m *modelName) moveLine(serve func(*modelRequest) bool) (open, stoppedShort
 		switch {
 		case due == nil:
 			return !stoppedShort, stoppedShort
-		case !m.admits(due.limit()):
+		case !m.admits(due.Limit()):
 			return false, false
 		case served > 0 && m.placesLeft == 0:
 			return false, true
@@ -237,9 +237,9 @@ func (m *modelName) handOff(p *modelRequest) bool {
 		return false
 	}
 	h.expires, h.provisional = p.expires, true
-	message := fmt.Sprintf("%s %s %d granted %d %s", p.channel, p.id, p.beat, h.token, map[bool]string{false: "free", true: "takeover"}[h.takeover])
-	if h.slot > 0 {
-		message += fmt.Sprint(" ", h.slot)
+	message := fmt.Sprintf("%s %s %d granted %d %s", p.Channel, p.id, p.beat, h.Token, map[bool]string{false: "free", true: "takeover"}[h.Takeover])
+	if h.Slot > 0 {
+		message += fmt.Sprint(" ", h.Slot)
 	}
 	m.published = append(m.published, message)
 	return true

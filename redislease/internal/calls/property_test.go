@@ -1,4 +1,4 @@
-package redislease
+package calls
 
 import (
 	"errors"
@@ -31,8 +31,8 @@ const (
 // sandbox runs a script with the test's clock and subscriptions, and returns
 // its replies, what it published, and the expiry that it gave to keys.
 const sandbox = `
-local real, seconds, micros, subscribed, counting = redis, unpack(ARGV, #ARGV - 3)
-local ARGV, published, expiries = { unpack(ARGV, 1, #ARGV - 4) }, {}, {}
+local real, seconds, micros, subscribed = redis, unpack(ARGV, #ARGV - 2)
+local ARGV, published, expiries = { unpack(ARGV, 1, #ARGV - 3) }, {}, {}
 local function through(run)
   return function(command, ...)
     local a, b = ...
@@ -40,7 +40,6 @@ local function through(run)
     if command == 'PUBSUB' then return { b, string.find(subscribed, b, 1, true) and 1 or 0 } end
     if command == 'PUBLISH' then published[#published + 1] = a .. ' ' .. b return 1 end
     if command == 'PEXPIREAT' or command == 'PERSIST' then expiries[#expiries + 1] = { a, b or 0 } return 1 end
-    if command == 'HINCRBY' and counting == '0' then return { err = 'NOPERM' } end
     return run(command, ...)
   end
 end
@@ -59,7 +58,6 @@ type trial struct {
 
 	world    world
 	drawn    []string
-	counting bool // the user may call HINCRBY
 	names    map[string]*modelName
 	expiries map[string]int64 // by name; 0 for never
 	askers   []*asker
@@ -70,8 +68,8 @@ type trial struct {
 // asker is a grant request that was made, and the last token that it was told.
 type asker struct {
 	modelRequest
-	ticket *ticket
-	token  int64
+	claim *Claim
+	token int64
 }
 
 // move is an operation, and a comparison of its result with the model's.
@@ -88,8 +86,8 @@ func newMove[T any](text string, build func(done func(T)) *batch.Op, model func(
 	return move{text, op, func(r batch.Result) error {
 		op.Done(r)
 		want := model()
-		if a, ok := any(&got).(*answer); ok {
-			allowCaution(a, any(want).(answer).sighting)
+		if a, ok := any(&got).(*Answer); ok {
+			allowCaution(a, any(want).(Answer).Sighting)
 		}
 		if !reflect.DeepEqual(got, want) {
 			return fmt.Errorf("the script replied %v, and the model %+v", r.Reply, want)
@@ -100,14 +98,14 @@ func newMove[T any](text string, build func(done func(T)) *batch.Op, model func(
 
 // allowCaution lets a sighting of several holders, which rests on a tally, say
 // that they last longer than they do, and call the waiter back sooner.
-func allowCaution(a *answer, exact sighting) {
-	s := &a.sighting
-	if s.id != several {
+func allowCaution(a *Answer, exact Sighting) {
+	s := &a.Sighting
+	if s.ID != several {
 		return
 	}
-	s.freeIn, s.renewable = min(s.freeIn, exact.freeIn), min(s.renewable, exact.renewable)
-	if a.kind == answerAbsent || s.askIn > 0 && s.askIn < exact.askIn {
-		s.askIn = exact.askIn
+	s.FreeIn, s.Renewable = min(s.FreeIn, exact.FreeIn), min(s.Renewable, exact.Renewable)
+	if a.Kind == AnswerAbsent || s.AskIn > 0 && s.AskIn < exact.AskIn {
+		s.AskIn = exact.AskIn
 	}
 }
 
@@ -124,7 +122,7 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 func (tr *trial) newAsker() *asker {
 	r, who := tr.random, tr.random.IntN(4)
 	a := &asker{modelRequest: modelRequest{
-		sender: sender{owner: fmt.Sprint("owner ", who), channel: fmt.Sprint("channel ", who)},
+		Sender: Sender{Tokens: "clock", Owner: fmt.Sprint("owner ", who), Channel: fmt.Sprint("channel ", who)},
 		id:     fmt.Sprintf("%012d", len(tr.askers)),
 		ttl:    pick[int64](r, 1000, 30_000, 30_000, 30_000, 65_000), delay: pick[int64](r, 0, 10_000, 10_000),
 		label: pick(r, "", "", "", "", "", "a label"),
@@ -132,13 +130,13 @@ func (tr *trial) newAsker() *asker {
 	name := tr.someName()
 	switch name {
 	case "mixed":
-		a.kind = pick(r, kind{}, kind{minHold: time.Second}, kind{permits: 2}, kind{permits: 3}, kind{permits: 3},
-			kind{shared: true}, kind{shared: true}, kind{shared: true})
+		a.Kind = pick(r, Kind{}, Kind{MinHold: time.Second}, Kind{Permits: 2}, Kind{Permits: 3}, Kind{Permits: 3},
+			Kind{Shared: true}, Kind{Shared: true}, Kind{Shared: true})
 	case "timed":
-		a.minHold = pick(r, 0, 0, 300*time.Millisecond, 2*time.Second, 80*time.Second)
+		a.MinHold = pick(r, 0, 0, 300*time.Millisecond, 2*time.Second, 80*time.Second)
 	}
 	if name == "counted" && who > 1 || name == "mixed" && r.IntN(50) == 0 {
-		a.tokens = TokensCounter
+		a.Tokens = "counter"
 	}
 	if name != "calm" && r.IntN(5) > 0 {
 		a.period = min(a.ttl, 3000)
@@ -151,18 +149,17 @@ func (tr *trial) newAsker() *asker {
 	case 2:
 		a.minToken = pick(r, 0, 0, 0, keys.MaxToken-1)
 	}
-	terms := &terms{kind: a.kind, ttl: ms(a.ttl), delay: ms(a.delay), period: ms(min(a.ttl, 3000))}
-	terms.args = a.sharedArgs(terms)
-	a.ticket = &ticket{terms: terms, key: [1]string{name}, id: a.id}
+	terms := NewTerms(Terms{Sender: a.Sender, Kind: a.Kind, TTL: ms(a.ttl), Delay: ms(a.delay)})
+	a.claim = &Claim{Terms: terms, Key: [1]string{name}, ID: a.id}
 	tr.askers = append(tr.askers, a)
 	return a
 }
 
 // someSighting is mostly of the name's own record.
-func (tr *trial) someSighting(name string) sighting {
+func (tr *trial) someSighting(name string) Sighting {
 	m := tr.names[name]
-	right := sighting{birth: m.birth, token: m.token}
-	return pick(tr.random, right, right, right, right, right, sighting{}, sighting{birth: 1}, sighting{birth: m.birth, token: m.token + 1})
+	right := Sighting{Birth: m.birth, Token: m.token}
+	return pick(tr.random, right, right, right, right, right, Sighting{}, Sighting{Birth: 1}, Sighting{Birth: m.birth, Token: m.token + 1})
 }
 
 // someAsker favours those that hold a name or a place.
@@ -185,10 +182,10 @@ func (tr *trial) someAsker() *asker {
 }
 
 // plainly makes an answer comparable with the model's.
-func plainly(done func(answer)) func(answer) {
-	return func(a answer) {
-		if a.err != nil && strings.Contains(a.err.Error(), errNoTokens.Error()) {
-			a.err = errNoTokens
+func plainly(done func(Answer)) func(Answer) {
+	return func(a Answer) {
+		if a.Err != nil && strings.Contains(a.Err.Error(), errNoTokens.Error()) {
+			a.Err = errNoTokens
 		}
 		done(a)
 	}
@@ -199,42 +196,42 @@ func (tr *trial) nextMove() move {
 	kind := r.IntN(21)
 	if kind < 6 || len(tr.askers) == 0 {
 		a := tr.newAsker()
-		name := a.ticket.key[0]
-		req := &request{name: name, label: a.label, minToken: a.minToken, patient: a.period > 0}
+		name := a.claim.Key[0]
+		wish := Wish{Label: a.label, MinToken: a.minToken, Waits: a.period > 0}
 		return newMove(fmt.Sprintf("grant %s %+v", name, a.modelRequest),
-			func(done func(answer)) *batch.Op { return a.grantOp(a.ticket, req, a.seen, plainly(done)) },
-			func() answer { return tr.names[name].grant(name, a.modelRequest) })
+			func(done func(Answer)) *batch.Op { return a.claim.Grant(wish, a.seen, plainly(done)) },
+			func() Answer { return tr.names[name].grant(a.modelRequest) })
 	}
 
 	a := tr.someAsker()
-	name := a.ticket.key[0]
+	name := a.claim.Key[0]
 	if h := tr.names[name].holder(a.id); h != nil && r.IntN(10) > 0 {
-		a.token = h.token
+		a.token = h.Token
 	}
 	token, text := a.token, fmt.Sprint(name, " ", a.id, " ", a.token)
 	switch {
 	case kind < 10:
 		beat, seen := r.Int64N(1e7), tr.someSighting(name)
 		return newMove("heartbeat "+text,
-			func(done func(answer)) *batch.Op {
-				return heartbeatOp(a.ticket, time.Duration(beat)*time.Microsecond, seen, batch.Normal, plainly(done))
+			func(done func(Answer)) *batch.Op {
+				return a.claim.Heartbeat(time.Duration(beat)*time.Microsecond, seen, batch.Normal, plainly(done))
 			},
-			func() answer {
-				return tr.names[name].heartbeat(&a.modelRequest, millis(a.ticket.terms.period), beat, seen)
+			func() Answer {
+				return tr.names[name].heartbeat(&a.modelRequest, millis(a.claim.Terms.Period()), beat, seen)
 			})
 	case kind < 14:
 		floor := pick(r, 0, 0, 0, 0, 0, 0, 0, 500, tr.world.micros+100e6)
 		return newMove(fmt.Sprint("release ", text, " floor ", floor),
-			func(done func(receipt)) *batch.Op { return a.releaseOp(a.ticket, token, floor, done) },
-			func() receipt { return tr.names[name].release(a.sender, a.id, token, floor) })
+			func(done func(Released)) *batch.Op { return a.claim.Release(token, floor, done) },
+			func() Released { return tr.names[name].release(a.Sender, a.id, token, floor) })
 	case kind < 16:
 		return newMove("renew "+text,
-			func(done func(renewal)) *batch.Op { return renewOp(a.ticket, token, time.Time{}, done) },
-			func() renewal { return tr.names[name].renew(a.id, token) })
+			func(done func(Renewal)) *batch.Op { return a.claim.Renew(token, time.Time{}, done) },
+			func() Renewal { return tr.names[name].renew(a.id, token) })
 	case kind < 17 && r.IntN(2) == 0:
 		return newMove("revoke "+text,
 			func(done func(bool)) *batch.Op {
-				return &batch.Op{Script: revokeScript, Keys: a.ticket.key[:], Args: []any{token},
+				return &batch.Op{Script: revokeScript, Keys: a.claim.Key[:], Args: []any{token},
 					Done: func(r batch.Result) { done(r.Reply == "revoked") }}
 			},
 			func() bool { return tr.names[name].revoke(token) })
@@ -245,30 +242,30 @@ func (tr *trial) nextMove() move {
 }
 
 func (tr *trial) resume(exporter *asker) move {
-	a, e := tr.newAsker(), &export{name: exporter.ticket.key[0], id: exporter.id, token: exporter.token}
-	a.ticket.key = exporter.ticket.key
-	req := &request{label: a.label, minToken: a.minToken, resumes: e}
+	a, e := tr.newAsker(), new(*exporter)
+	a.claim.Key = exporter.claim.Key
+	wish := Wish{Label: a.label, MinToken: a.minToken}
 	return newMove(fmt.Sprintf("resume %+v as %+v", *e, a.modelRequest),
-		func(done func(answer)) *batch.Op { return a.resumeOp(a.ticket, req, plainly(done)) },
-		func() answer { return tr.names[e.name].resume(a.modelRequest, e) })
+		func(done func(Answer)) *batch.Op { return a.claim.Resume(wish, e.id, e.token, plainly(done)) },
+		func() Answer { return tr.names[e.claim.Key[0]].resume(a.modelRequest, e) })
 }
 
 func (tr *trial) holders(name string) move {
 	return newMove("holders "+name, func(done func([]Status)) *batch.Op {
 		return &batch.Op{Script: holdersScript, Keys: []string{name}, Done: func(r batch.Result) {
-			holders, _ := readHolders(name, r.Reply)
+			holders, _ := ReadHolders(r.Reply)
 			done(holders)
 		}}
-	}, func() []Status { return tr.names[name].statuses(name) })
+	}, func() []Status { return tr.names[name].statuses() })
 }
 
 func (tr *trial) inspect(name string) move {
 	return newMove("inspect "+name, func(done func(Status)) *batch.Op {
 		return &batch.Op{Script: inspectScript, Keys: []string{name}, Done: func(r batch.Result) {
-			status, _ := readInspection(name, r.Reply)
+			status, _ := ReadStatus(r.Reply)
 			done(status)
 		}}
-	}, func() Status { return tr.names[name].status(name) })
+	}, func() Status { return tr.names[name].status() })
 }
 
 // run sends moves as one call of their script.
@@ -287,7 +284,7 @@ func (tr *trial) run(moves ...move) error {
 			subscribed += channel
 		}
 	}
-	args = append(args, tr.world.micros/1e6, tr.world.micros%1e6, subscribed, tr.counting)
+	args = append(args, tr.world.micros/1e6, tr.world.micros%1e6, subscribed)
 	out, err := tr.scripts[moves[0].op.Script].Run(tr.t.Context(), tr.rdb, names, args...).Slice()
 	if err != nil {
 		tr.t.Fatal(err)
@@ -318,7 +315,7 @@ func (tr *trial) run(moves ...move) error {
 func (tr *trial) checkRecord(name string, granted bool) error {
 	m, now := tr.names[name], tr.world.now()
 	fields := tr.rdb.HGetAll(tr.t.Context(), name).Val()
-	if granted && tr.counting && fields["n"] != decimal(m.token) {
+	if granted && fields["n"] != decimal(m.token) {
 		return fmt.Errorf("the counter is %q after token %d", fields["n"], m.token)
 	}
 	state := fields["s"]
@@ -336,7 +333,7 @@ func (tr *trial) checkRecord(name string, granted bool) error {
 	for _, h := range m.holders {
 		needed = max(needed, h.countsUntil())
 		if m.wide {
-			delete(fields, fmt.Sprint("#", h.slot))
+			delete(fields, fmt.Sprint("#", h.Slot))
 			delete(fields, "$"+h.id)
 		} else if h.label != "" {
 			delete(fields, "l")
@@ -379,8 +376,8 @@ func (tr *trial) disturb() {
 		tr.world.subscribed[channel] = !tr.world.subscribed[channel]
 	case 17:
 		tr.forget(tr.someName())
-	case 18: // which leaves the counter behind, as a release that has none does
-		tr.counting = r.IntN(3) > 0
+	case 18: // a record need not have a counter
+		tr.rdb.HDel(tr.t.Context(), tr.someName(), "n")
 	}
 	for name, expiry := range tr.expiries {
 		if expiry != 0 && expiry < tr.world.now() {
@@ -426,7 +423,7 @@ func disagreement(t *testing.T, rdb *redis.Client, names []string, firstSeed, se
 	}
 	for seed := firstSeed; seed < firstSeed+seeds; seed++ {
 		tr := &trial{
-			t: t, rdb: rdb, scripts: scripts, random: rand.New(rand.NewPCG(seed, 0)), drawn: names, counting: true,
+			t: t, rdb: rdb, scripts: scripts, random: rand.New(rand.NewPCG(seed, 0)), drawn: names,
 			world: world{micros: 1798199307618944, subscribed: map[string]bool{}},
 			names: map[string]*modelName{}, expiries: map[string]int64{},
 		}
@@ -484,7 +481,7 @@ func TestModelCatchesBrokenScripts(t *testing.T) {
 		"a place is left behind":               {"if place then removePlace(record, place) end", "", 0},
 		"a hand-off lasts a full TTL":          {"PROVISIONAL, place.expires,", "PROVISIONAL, nowMillis + place.ttl,", 0},
 		"the shortcut grants a spent id":       {" or lastId == id then", " then", 18},
-		"the shortcut sets no expiry":          {"if keyExpiry(last / 1000, 0) < plainExpiry then", "if last == 0 then", 4},
+		"the shortcut sets no expiry":          {"if keyExpiry(last / 1000, 0) < expiry then", "if last == 0 then", 4},
 		"the shortcut renews an expired lease": {" or plainNow >= since + ttl", "", 8},
 	})
 	catches(everyKindNames, map[string]breakage{

@@ -1,4 +1,5 @@
-package redislease
+// Package schedule is one timer for many leases or calls.
+package schedule
 
 import (
 	"container/heap"
@@ -6,11 +7,9 @@ import (
 	"time"
 )
 
-// schedule is one timer for many leases or calls: a heap of them, by when each
-// next needs attention. Nothing that it calls waits for Redis or for a user's
-// code. A client has one for renewals and alerts, one for calls that wait, and
-// one for the ends of leases, which so never queue behind the others (L3).
-type schedule struct {
+// Schedule is a heap of tickers, by when each next needs attention. They are called
+// one after another, so none may wait for Redis or for a user's code.
+type Schedule struct {
 	mu      sync.Mutex // taken under an owner's, never the other way round
 	epoch   time.Time  // from which the heap's times count
 	queue   entryHeap
@@ -18,17 +17,17 @@ type schedule struct {
 	timerAt time.Time // zero when it is not set
 }
 
-// ticker is a lease or a call.
-type ticker interface{ tick() }
+// Ticker is a lease or a call.
+type Ticker interface{ Tick() }
 
-// entry is a ticker's part of the schedule, under the schedule's lock.
-type entry struct {
-	owner    ticker
+// Entry is a Ticker's part of the schedule, under the schedule's lock.
+type Entry struct {
+	Owner    Ticker
 	position int // in the heap, from 1; 0 when it is not there
 }
 
-// set has the owner's tick called at a time, and not at the one set before.
-func (s *schedule) set(e *entry, at time.Time) {
+// Set has the owner's Tick called at a time, and not at the one set before.
+func (s *Schedule) Set(e *Entry, at time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.epoch.IsZero() {
@@ -46,7 +45,8 @@ func (s *schedule) set(e *entry, at time.Time) {
 	}
 }
 
-func (s *schedule) remove(e *entry) {
+// Remove undoes Set.
+func (s *Schedule) Remove(e *Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.position != 0 {
@@ -54,7 +54,7 @@ func (s *schedule) remove(e *entry) {
 	}
 }
 
-func (s *schedule) arm(at time.Time) {
+func (s *Schedule) arm(at time.Time) {
 	s.timerAt = at
 	for {
 		now := time.Now()
@@ -70,14 +70,14 @@ func (s *schedule) arm(at time.Time) {
 	}
 }
 
-func (s *schedule) run() {
+func (s *Schedule) run() {
 	for t := s.takeDue(); t != nil; t = s.takeDue() {
-		t.tick()
+		t.Tick()
 	}
 }
 
 // takeDue returns an owner whose time has come, or sets the timer for the next.
-func (s *schedule) takeDue() ticker {
+func (s *Schedule) takeDue() Ticker {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -86,7 +86,7 @@ func (s *schedule) takeDue() ticker {
 	case time.Since(s.epoch) < s.queue[0].due:
 		s.arm(s.epoch.Add(s.queue[0].due))
 	default:
-		return heap.Pop(&s.queue).(*entry).owner
+		return heap.Pop(&s.queue).(*Entry).Owner
 	}
 	return nil
 }
@@ -95,7 +95,7 @@ func (s *schedule) takeDue() ticker {
 // in turn would be most of the cost of a large heap.
 type dueEntry struct {
 	due time.Duration
-	*entry
+	*Entry
 }
 
 type entryHeap []dueEntry
@@ -116,7 +116,7 @@ func (h *entryHeap) Push(item any) {
 
 func (h *entryHeap) Pop() any {
 	last := len(*h) - 1
-	e := (*h)[last].entry
+	e := (*h)[last].Entry
 	(*h)[last], *h, e.position = dueEntry{}, (*h)[:last], 0
 	return e
 }

@@ -1,0 +1,36 @@
+-- Brings fencer, which returns the operation behind the script fence.lua, for a
+-- call that has nameCount names.
+
+-- include deadline, expiry, last, record, rules
+
+local function fencer(settings, nameCount)
+  return function(key, dataKey, token, sized)
+    local record = readRecord(key)
+    token = tonumber(token)
+    if isFenced(record, token) then
+      return { 'fenced', record.fence }
+    end
+    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record, nameCount)
+    if size then
+      return { 'large', size }
+    end
+    local last = readLast(dataKey, record)
+
+    -- With no data to outlive, the fence lasts from now. That never cuts short
+    -- the time that another client asked for.
+    local deadline = deadlineAfter(nowMillis, settings.fenceFor)
+    local isLater = record.fenceUntil ~= NEVER and (deadline == NEVER or deadline > record.fenceUntil)
+    local extend = not last and (record.new or isLater)
+    if extend then
+      record.fenceUntil = deadline
+    end
+    record.fence = token
+
+    -- This writes even if the token is the same, so that WAIT covers a repeat.
+    writeRecord(redis.call, record)
+    if extend then
+      expireAt(key, record.fenceUntil)
+    end
+    return { last and 'found' or 'empty', record.version, record.fence, last }
+  end
+end

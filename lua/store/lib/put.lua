@@ -1,0 +1,50 @@
+-- Brings putter, which returns the operation behind the script put.lua.
+
+-- include after-write, deadline, digits, expiry, now, record, rules, slots
+
+-- A lowered Keep shortens a long history by this many a save, and no more (L9).
+local MOST_DROPPED = 256
+
+local savedAt = digits(now)
+
+local function putter(settings)
+  return function(key, dataKey, token, expect, entry, origin, bytes)
+    local record, number = readRecord(key), tonumber(token)
+    local refusal = judge(record, number, expect, entry, origin)
+    if refusal then
+      return refuse(record, refusal, settings)
+    end
+    countWrite(record, number, entry)
+
+    if record.kept == 0 then
+      if hasSlots(dataKey) then -- they have expired, or have lost their record
+        redis.call('UNLINK', dataKey)
+      end
+      record.newest = 0
+    end
+    local oldest = record.newest - record.kept + 1
+    if record.kept < settings.keep then
+      record.kept = record.kept + 1
+    elseif record.kept > settings.keep then
+      record.kept = math.max(settings.keep, record.kept + 1 - MOST_DROPPED)
+    end
+    if record.kept > 1 then -- a lone checkpoint is overwritten in place
+      record.newest = record.newest + 1
+    end
+
+    local mayExpire = record.new or record.dataUntil ~= NEVER or record.fenceUntil ~= NEVER
+    record.dataUntil = deadlineAfter(nowMillis, settings.keepFor)
+    record.fenceUntil = deadlineAfter(record.dataUntil, settings.fenceFor)
+
+    writeSlot(dataKey, record.newest, token, savedAt, bytes)
+    writeRecord(callAfterWrite, record)
+    if mayExpire or record.dataUntil ~= NEVER then
+      expireAt(key, record.fenceUntil)
+      expireAt(dataKey, record.dataUntil)
+    end
+    for slot = oldest, record.newest - record.kept do
+      dropSlot(dataKey, slot)
+    end
+    return record.version
+  end
+end

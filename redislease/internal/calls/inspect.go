@@ -1,0 +1,76 @@
+package calls
+
+import (
+	"time"
+
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/reply"
+)
+
+var (
+	inspectScript = batch.ForMany("lease/inspect")
+	holdersScript = batch.ForMany("lease/holders")
+	revokeScript  = batch.ForMany("lease/revoke")
+)
+
+// Status is redislease.Status, as a script gives it.
+type Status struct {
+	Held, Cooling                  bool // or neither: the name is free
+	Token, LastToken               int64
+	Waiters, Holders, Limit, Slot  int
+	Remaining, TTL, Delay          time.Duration
+	Revoked, Provisional, Released bool
+	Owner, Label                   string
+}
+
+// readStatus reads what follows a status's first word.
+func readStatus(word string, r *reply.Reader) Status {
+	s := Status{Held: word == "held", Cooling: word == "cooling", Token: r.Int(), Waiters: int(r.Int())}
+	if word == "free" {
+		s.LastToken = s.Token
+		return s
+	}
+	if !s.Held && !s.Cooling {
+		r.Reject()
+	}
+	s.Remaining, s.TTL, s.Delay = readMillis(r), readMillis(r), readMillis(r)
+	s.Revoked, s.Provisional, s.Released, s.Owner, s.Label = r.Bool(), r.Bool(), r.Bool(), r.Text(), r.Text()
+	s.Limit, s.Slot, s.Holders = int(r.Int()), int(r.Int()), int(r.Int())
+	s.LastToken = r.Int()
+	return s
+}
+
+// Inspect asks for a name's status.
+func Inspect(key string) *batch.Op { return &batch.Op{Script: inspectScript, Keys: []string{key}} }
+
+// ReadStatus reads the reply to Inspect.
+func ReadStatus(value any) (Status, error) {
+	r := reply.Read(value)
+	return readStatus(r.Text(), &r), r.Err()
+}
+
+// Holders asks for the status of each of a name's holders.
+func Holders(key string) *batch.Op { return &batch.Op{Script: holdersScript, Keys: []string{key}} }
+
+// ReadHolders reads the reply to Holders.
+func ReadHolders(value any) (holders []Status, err error) {
+	r := reply.Read(value)
+	for r.More() {
+		r.Array(func(r *reply.Reader) { holders = append(holders, readStatus(r.Text(), r)) })
+	}
+	return holders, r.Err()
+}
+
+// Revoke makes a holder's next renewal fail.
+func Revoke(key string, token int64) *batch.Op {
+	return &batch.Op{Script: revokeScript, Keys: []string{key}, Args: []any{token}, Confirm: true}
+}
+
+// ReadRevocation returns nil if the token was a holder's, and otherwise the name's status.
+func ReadRevocation(value any) (*Status, error) {
+	if value == "revoked" {
+		return nil, nil
+	}
+	status, err := ReadStatus(value)
+	return &status, err
+}

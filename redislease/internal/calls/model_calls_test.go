@@ -1,0 +1,240 @@
+package calls
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// The model's operations, one for each script, and their replies.
+
+func granted(h *modelHolder) Answer {
+	if h == nil {
+		return Answer{Err: errNoTokens, MayHold: true}
+	}
+	return Answer{Kind: AnswerGranted, MayHold: true, Granted: h.Granted}
+}
+
+func (m *modelName) sighted(kind AnswerKind, stoppedShort bool) Answer {
+	s := Sighting{Token: m.token, Birth: m.birth, ID: m.spent, Released: len(m.holders) == 0 && !m.wide, AskIn: 3 * time.Second}
+	for i, h := range m.counted() {
+		left := ms(h.countsUntil() - m.now())
+		s.FreeIn = max(s.FreeIn, left)
+		if i == 0 || left < s.AskIn {
+			s.AskIn = left
+		}
+		if m.live(h) {
+			s.Renewable = max(s.Renewable, ms(h.ttl+h.delay))
+		}
+	}
+	if m.wide {
+		s.ID = several
+	} else if !s.Released {
+		s.ID = m.holders[0].id
+	}
+	if stoppedShort {
+		s.AskIn = 0
+	}
+	return Answer{Kind: kind, MayHold: kind == AnswerWaiting, Sighting: s}
+}
+
+func (m *modelName) waiters() (n int) {
+	for _, p := range m.line {
+		if p.expires > m.now() || len(m.line) > 16 {
+			n++
+		}
+	}
+	return n
+}
+
+func (m *modelName) statuses() (all []Status) {
+	for _, h := range m.counted() {
+		s := Status{
+			Cooling: true, Token: h.Token, LastToken: m.token, Owner: h.Owner, Waiters: m.waiters(),
+			Remaining: ms(h.countsUntil() - m.now()), TTL: ms(h.ttl), Delay: ms(h.delay),
+			Revoked: h.revoked, Provisional: h.provisional, Released: h.released,
+			Holders: len(m.counted()), Limit: h.Limit(), Slot: h.Slot,
+		}
+		if !h.released && m.now() < h.expires {
+			s.Held, s.Cooling, s.Remaining, s.Label = true, false, ms(h.expires-m.now()), h.label
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+func (m *modelName) status() Status {
+	all := m.statuses()
+	if len(all) == 0 {
+		return Status{Token: m.token, LastToken: m.token, Waiters: m.waiters()}
+	}
+	return all[max(slices.IndexFunc(all, func(s Status) bool { return s.Held }), 0)]
+}
+
+func (m *modelName) asSeen(seen Sighting) bool {
+	return seen.Birth == 0 || seen.Birth == m.birth && seen.Token <= m.token
+}
+
+func (m *modelName) knows(id string) bool { return m.holder(id) != nil || m.spent == id }
+
+// collect answers an id that the name knows.
+func (m *modelName) collect(id string, hold time.Duration) Answer {
+	h := m.holder(id)
+	if h == nil || !m.live(h) {
+		return Answer{Kind: AnswerLapsed, MayHold: true}
+	}
+	if h.provisional {
+		m.startHold(h, hold)
+	}
+	m.extend(h)
+	return granted(h)
+}
+
+func (m *modelName) heartbeat(r *modelRequest, period, beat int64, seen Sighting) Answer {
+	p, sameLook := m.place(r.id), m.looked == m
+	m.looked = nil
+	switch {
+	case !m.asSeen(seen) && (p == nil || !sameLook): // which can grant nothing, so the waiter can judge for itself
+		return m.sighted(AnswerAbsent, false)
+	case m.knows(r.id) && (p == nil || !sameLook):
+		return m.collect(r.id, r.MinHold)
+	case p == nil:
+		return m.sighted(AnswerAbsent, false)
+	case p.passed:
+		m.lastPassed = nil
+	}
+	p.expires, p.beat, p.listening, p.passed = m.now()+period, beat, m.subscribed[p.Channel], false
+	if !m.admits(MaxLimit) {
+		m.looked = m
+	}
+	var own *Answer
+	_, stoppedShort := m.moveLine(func(due *modelRequest) bool {
+		if due != p {
+			return m.handOff(due)
+		}
+		own = new(granted(m.give(p, p.MinHold)))
+		return own.Err == nil
+	})
+	if own != nil {
+		return *own
+	}
+	return m.sighted(AnswerWaiting, stoppedShort)
+}
+
+func (m *modelName) grant(r modelRequest) Answer {
+	if m.looked = nil; !m.asSeen(r.seen) || m.knows(r.id) || m.place(r.id) != nil {
+		return m.heartbeat(&r, r.period, 0, r.seen)
+	}
+	open, stoppedShort := m.moveLine(m.handOff)
+	switch {
+	case open && m.admits(r.Limit()):
+		return granted(m.give(&r, r.MinHold))
+	case r.period == 0 && stoppedShort:
+		return Answer{Kind: AnswerUnfinished}
+	case r.period == 0:
+		return Answer{Kind: AnswerHeld, Status: new(m.status())}
+	}
+
+	for ; len(m.line) > 0 && m.line[len(m.line)-1].expires <= m.now() && m.placesLeft > 0; m.placesLeft-- {
+		m.line = m.line[:len(m.line)-1]
+	}
+	if m.birth == 0 {
+		m.birth = m.micros
+	}
+	r.expires, r.listening = m.now()+r.period, m.subscribed[r.Channel]
+	m.line = append(m.line, &r)
+	return m.sighted(AnswerWaiting, stoppedShort)
+}
+
+// lossFor is what a grant's holder is told, short of expiry.
+func (m *modelName) lossFor(id string, token int64) Loss {
+	switch h := m.holder(id); {
+	case !m.stored:
+		return Gone
+	case h == nil || h.Token != token:
+		return Taken
+	case h.revoked:
+		return Revoked
+	}
+	return ""
+}
+
+// ended says why a grant is not live.
+func (m *modelName) ended(id string, token int64) Loss {
+	l := m.lossFor(id, token)
+	if l == "" && !m.live(m.holder(id)) || (l == Taken || l == Gone) && m.spent == id && m.token == token {
+		return Expired
+	}
+	return l
+}
+
+func (m *modelName) renew(id string, token int64) Renewal {
+	l := m.ended(id, token)
+	if l == "" {
+		m.extend(m.holder(id))
+	}
+	return Renewal{Loss: l}
+}
+
+func (m *modelName) resume(r modelRequest, e *asker) Answer {
+	l := Expired
+	if !m.knows(r.id) {
+		l = m.ended(e.id, e.token)
+	} else if again := m.collect(r.id, 0); again.Kind == AnswerGranted {
+		return again
+	}
+	if l != "" {
+		return Answer{Kind: AnswerLost, Loss: l}
+	}
+	exported := m.holder(e.id)
+	r.Kind = exported.Kind
+	h := m.mint(&r)
+	if h != nil {
+		h.Slot, h.holdUntil = exported.Slot, exported.holdUntil
+		m.holders[slices.Index(m.holders, exported)] = h
+	}
+	return granted(h)
+}
+
+func (m *modelName) release(from Sender, id string, token, floor int64) (r Released) {
+	h := m.holder(id)
+	if repeated := h == nil && m.spent == id || h != nil && h.released; !repeated {
+		r.Loss = m.lossFor(id, token)
+	}
+	switch {
+	case h == nil:
+		m.leave(id)
+	case h.released:
+	case h.Token == token && m.now() < h.holdUntil:
+		h.released, h.revoked, h.provisional = true, false, false
+	default:
+		m.holders = slices.DeleteFunc(m.holders, func(other *modelHolder) bool { return other == h })
+	}
+	if m.stored = true; m.wide || len(m.holders) == 0 {
+		m.spent = id
+	}
+	if floor > max(m.token, m.floor) {
+		m.floor, m.kept = floor, m.kept || from.Tokens == "counter"
+	}
+
+	earlier := len(m.published)
+	_, r.Unfinished = m.moveLine(m.handOff)
+	for _, published := range m.published[earlier:] {
+		if message, own := strings.CutPrefix(published, from.Channel+" "); own {
+			r.Messages = append(r.Messages, message)
+		}
+	}
+	m.wide = m.wide && len(m.holders)+len(m.abandoned) > 0
+	return r
+}
+
+// revoke reports whether the token was a holder's.
+func (m *modelName) revoke(token int64) bool {
+	for _, h := range m.counted() {
+		if h.Token == token && !h.released {
+			h.revoked, h.provisional = true, false
+			return true
+		}
+	}
+	return false
+}
