@@ -19,8 +19,7 @@
 --            a status                         the name is taken, and PERIOD is 0
 --            "unfinished"                     the line must be cleared further, and PERIOD is 0
 
--- include shortcut, grant
+-- include shortcut, plain-grant, grant
 
 local sharedCount = #ARGV - #KEYS
-local shortcut, defineGeneral = granters(unpack(ARGV, 1, sharedCount))
-return eachWithShortcut(shortcut, defineGeneral, sharedCount, 1)
+return eachWithShortcut(sharedCount == 4 and plainGranter(ARGV[1], ARGV[2], ARGV[3]), granter, sharedCount, 1)

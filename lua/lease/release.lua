@@ -15,8 +15,7 @@
 --              unfinished  1 if the line must be moved further, by sending this again
 --              messages    of hand-offs to the sender's own client, which so needs no subscription
 
--- include shortcut, release
+-- include shortcut, plain-release, release
 
 local sharedCount = #ARGV - 2 * #KEYS
-local shortcut, defineGeneral = releasers(unpack(ARGV, 1, sharedCount))
-return eachWithShortcut(shortcut, defineGeneral, sharedCount, 2)
+return eachWithShortcut(sharedCount == 1 and plainRelease, releaser, sharedCount, 2)

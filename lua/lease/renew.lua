@@ -9,7 +9,7 @@
 
 -- include shortcut, plain-renew
 
-local function defineGeneral()
+local function renewer()
   -- include maxmemory, rules, holder
 
   return function(key, id, token)
@@ -23,4 +23,4 @@ local function defineGeneral()
   end
 end
 
-return eachWithShortcut(plainRenew, defineGeneral, 0, 2)
+return eachWithShortcut(plainRenew, renewer, 0, 2)

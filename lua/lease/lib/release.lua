@@ -1,60 +1,53 @@
--- Brings releasers, the operation behind the script release.lua.
+-- Brings releaser, the general way of the script release.lua. It takes that script's
+-- shared arguments, and returns a function of (key, id, token).
 
--- include plain-release
+local function releaser(channel, floor, tokens)
+  -- include maxmemory, rules, line, turns
 
--- releasers takes the script's shared arguments. It returns the shortcut, if they allow
--- one, and a function that defines the general way. Both ways take (key, id, token).
-local function releasers(channel, floor, tokens)
-  local function defineGeneral()
-    -- include maxmemory, rules, line, turns
+  floor = (floor or 0) + 0
 
-    local floor = (floor or 0) + 0
+  local function outcomeFor(record, id, holder, token)
+    if holder and holder.phase == RELEASED or not holder and record.spent == id then return 'repeated' end
+    if not holder or holder.token ~= token then return record.storedState and 'taken' or 'gone' end
+    return holder.phase == REVOKED and 'revoked' or 'released'
+  end
 
-    local function outcomeFor(record, id, holder, token)
-      if holder and holder.phase == RELEASED or not holder and record.spent == id then return 'repeated' end
-      if not holder or holder.token ~= token then return record.storedState and 'taken' or 'gone' end
-      return holder.phase == REVOKED and 'revoked' or 'released'
-    end
-
-    local function letGo(record, holder, token)
-      if holder.phase == RELEASED then return end
-      if holder.token == token and nowMillis < holder.holdUntil then
-        holder.phase = RELEASED
-        record.format.save(record, holder)
-      else
-        record.format.unseat(record, holder)
-      end
-    end
-
-    return function(key, id, token)
-      local record = readRecord(key)
-      local holder = record.format.find(record, id)
-      local reply = { outcomeFor(record, id, holder, token + 0), 0 }
-      writeDespiteMaxmemory(key)
-
-      record.spent = id
-      local place = not holder and readPlace(record, id)
-      if place then removePlace(record, place) end
-      if holder then letGo(record, holder, token + 0) end
-      if floor > record.token and floor > record.floor then
-        record.kept = record.kept or tokens == 'counter'
-        writeFloor(record, floor)
-      end
-
-      local lastToken = record.token
-      local movement = moveLine(record, function(_, due)
-        local message = handOff(record, due)
-        if due.channel == channel then reply[#reply + 1] = message end
-        return message
-      end)
-      if record.token == lastToken then -- else a hand-off has written the record
-        if record.format ~= sole then record.format.narrow(record) end
-        record.format.write(record)
-      end
-      reply[2] = movement == UNFINISHED and 1 or 0
-      return reply
+  local function letGo(record, holder, token)
+    if holder.phase == RELEASED then return end
+    if holder.token == token and nowMillis < holder.holdUntil then
+      holder.phase = RELEASED
+      record.format.save(record, holder)
+    else
+      record.format.unseat(record, holder)
     end
   end
 
-  return not floor and plainRelease, defineGeneral
+  return function(key, id, token)
+    local record = readRecord(key)
+    local holder = record.format.find(record, id)
+    local reply = { outcomeFor(record, id, holder, token + 0), 0 }
+    writeDespiteMaxmemory(key)
+
+    record.spent = id
+    local place = not holder and readPlace(record, id)
+    if place then removePlace(record, place) end
+    if holder then letGo(record, holder, token + 0) end
+    if floor > record.token and floor > record.floor then
+      record.kept = record.kept or tokens == 'counter'
+      writeFloor(record, floor)
+    end
+
+    local lastToken = record.token
+    local movement = moveLine(record, function(_, due)
+      local message = handOff(record, due)
+      if due.channel == channel then reply[#reply + 1] = message end
+      return message
+    end)
+    if record.token == lastToken then -- else a hand-off has written the record
+      if record.format ~= sole then record.format.narrow(record) end
+      record.format.write(record)
+    end
+    reply[2] = movement == UNFINISHED and 1 or 0
+    return reply
+  end
 end

@@ -2,7 +2,8 @@
 
 -- eachWithShortcut is each, for an operation of one key whose usual case has a
 -- shortcut. Where that returns nil, or there is none, the general way takes
--- over. Merely defining its functions costs more, so that waits for need.
+-- over. Merely defining its functions costs more than the shortcut, so defineGeneral
+-- is called only when it is needed, with the shared arguments.
 local function eachWithShortcut(shortcut, defineGeneral, sharedCount, argCount)
   local KEYS, ARGV, pcall, replies, general = KEYS, ARGV, pcall, {}, nil
   for i = 1, #KEYS do
@@ -10,7 +11,7 @@ local function eachWithShortcut(shortcut, defineGeneral, sharedCount, argCount)
     local id, token = ARGV[at + 1], argCount == 2 and ARGV[at + 2]
     if shortcut then ok, reply = pcall(shortcut, KEYS[i], id, token) end
     if ok and not reply then
-      general = general or defineGeneral()
+      general = general or defineGeneral(unpack(ARGV, 1, sharedCount))
       ok, reply = pcall(general, KEYS[i], id, token)
     end
     if not ok then
