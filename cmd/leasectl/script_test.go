@@ -72,10 +72,10 @@ func TestScripts(t *testing.T) {
 
 // A world is what one script has set up.
 type world struct {
-	server *servers.Server
-	rdb    redis.UniversalClient
-	leases map[string]*redislease.Lease
-	sqlURL string
+	server                           *servers.Server
+	rdb                              redis.UniversalClient
+	leases                           map[string]*redislease.Lease
+	sqlURL, poolerURL, deafPoolerURL string
 }
 
 func (w *world) startRedis(ts *testscript.TestScript, _ bool, args []string) {

@@ -26,7 +26,9 @@ func pgwrite() {
 		if err != nil {
 			return err
 		}
-		config.RuntimeParams["options"] = os.Getenv("PGOPTIONS")
+		if config.RuntimeParams["options"] == "" {
+			delete(config.RuntimeParams, "options") // as libpq does
+		}
 		conn, err := pgconn.ConnectConfig(ctx, config)
 		if err != nil {
 			return err
@@ -80,7 +82,12 @@ func TestDatabasesPasswordFileIsReadAgain(t *testing.T) {
 func (w *world) prepareDatabase(t *testing.T, script []byte) {
 	switch {
 	case bytes.Contains(script, []byte("\ndatabase postgres")):
-		w.sqlURL = sqlservers.Postgres(t).DSN()
+		postgres := sqlservers.Postgres(t)
+		w.sqlURL = postgres.DSN()
+		if bytes.Contains(script, []byte("$POOLER")) {
+			w.poolerURL = sqlservers.PgBouncer(t, postgres).DSN()
+			w.deafPoolerURL = sqlservers.PgBouncer(t, postgres, "ignore_startup_parameters=options").DSN()
+		}
 	case bytes.Contains(script, []byte("\ndatabase mariadb")):
 		dsn := sqlservers.MariaDB(t, "debug-no-sync").DSN()
 		w.sqlURL = "mysql://" + strings.NewReplacer("tcp(", "", ")", "").Replace(dsn)
@@ -90,6 +97,11 @@ func (w *world) prepareDatabase(t *testing.T, script []byte) {
 func (w *world) useDatabase(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("FENCEPOST_SQL_URL", w.sqlURL)
 	ts.Setenv("DATABASE", w.sqlURL)
+	ts.Setenv("POOLER", w.poolerURL)
+	ts.Setenv("DEAF_POOLER", w.deafPoolerURL)
+	if u, err := url.Parse(w.sqlURL); err == nil {
+		ts.Setenv("SQL_HOST", u.Host)
+	}
 }
 
 func openSQL(ts *testscript.TestScript) *database.Database {

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"regexp"
@@ -14,13 +15,14 @@ import (
 
 // statements are the store's SQL, in one dialect and for one set of options.
 type statements struct {
-	raise, guard              statement
-	save, delete, copy, trim  statement
-	state, lockedState        statement
-	get, history, names       statement
-	sweepable, expire, forget statement
-	probe, touch              statement
-	writeMark, endFrozen      statement // only in PostgreSQL
+	raise, guard                 statement
+	save, delete, copy, trim     statement
+	state, lockedState           statement
+	get, history, names          statement
+	sweepable                    statement
+	sweep                        []statement
+	probe, touch                 statement
+	writeMark, endFrozen, retire statement // only in PostgreSQL
 
 	// historyApart says that a save needs copy before it and trim after it.
 	historyApart bool
@@ -34,13 +36,21 @@ type statement struct {
 
 // values are what a statement's parameters are taken from.
 type values struct {
-	name          string
-	token, expect int64
-	entry         contract.Entry
-	key           []byte // what the window must not contain
-	data          []byte
-	before, limit int64
-	withData      int64
+	name           string
+	token, expect  int64
+	entry          contract.Entry
+	key            []byte // what the window must not contain
+	data           []byte
+	before, limit  int64
+	withData, lift int64
+	since, until   time.Time // when the call began, and when its caller gives up
+}
+
+// waitingIn starts the clocks of a call that may have to wait for a predecessor.
+func (v *values) waitingIn(ctx context.Context) *values {
+	v.since = time.Now()
+	v.until, _ = ctx.Deadline()
+	return v
 }
 
 type parameter struct {
@@ -66,6 +76,12 @@ func parameterNamed(name string) parameter {
 		return parameter{"bigint", func(v *values) any { return v.before }}
 	case ":limit":
 		return parameter{"bigint", func(v *values) any { return v.limit }}
+	case ":lift":
+		return parameter{"bigint", func(v *values) any { return v.lift }}
+	case ":waited":
+		return parameter{"bigint", func(v *values) any { return time.Since(v.since).Milliseconds() }}
+	case ":left":
+		return parameter{"bigint", func(v *values) any { return max(0, time.Until(v.until).Milliseconds()) }}
 	case ":withData":
 		return parameter{"bigint", func(v *values) any { return v.withData }}
 	}
@@ -89,6 +105,10 @@ func compile(d Dialect, syn syntax, set contract.Settings) *statements {
 	if d == SQLite {
 		empty = `x''`
 	}
+	retiredBefore := "0"
+	if set.FenceFor != contract.Forever {
+		retiredBefore = after(syn.now, -set.FenceFor)
+	}
 	c := compiler{
 		numbered: d == Postgres,
 		phrases: strings.NewReplacer(
@@ -101,6 +121,11 @@ func compile(d Dialect, syn syntax, set contract.Settings) *statements {
 			"{dataUntil}", after(syn.now, keepFor),
 			"{fenceUntil}", after(syn.now, set.FenceFor),
 			"{savedFenceUntil}", after(syn.now, keepFor, set.FenceFor),
+			"{retiredBefore}", retiredBefore,
+			"{raise}", syn.table(set.Prefix, "_raise"),
+			"{retire}", syn.table(set.Prefix, "_retire"),
+			"{evict}", syn.table(set.Prefix, "_evict"),
+			"{predecessors}", syn.table(set.Prefix, "_predecessors"),
 			"{checkpoints}", syn.table(set.Prefix, checkpointsTable),
 			"{history}", syn.table(set.Prefix, historyTable)),
 	}
@@ -109,13 +134,16 @@ func compile(d Dialect, syn syntax, set contract.Settings) *statements {
 		save: c.compile(saveSQL), delete: c.compile(deleteSQL), copy: c.compile(copySQL), trim: c.compile(trimSQL),
 		state: c.compile(stateSQL), lockedState: c.compile(lockedStateSQL),
 		get: c.compile(getSQL), history: c.compile(historySQL), names: c.compile(namesSQL),
-		sweepable: c.compile(sweepableSQL), expire: c.compile(expireSQL), forget: c.compile(forgetSQL),
+		sweepable:    c.compile(sweepableSQL),
+		sweep:        []statement{c.compile(expireSQL), c.compile(trimSQL), c.compile(forgetSQL)},
 		probe:        c.compile(probeSQL),
 		touch:        c.compile(touchSQL),
 		historyApart: set.Keep > 1,
 	}
 	if d == Postgres {
 		s.guard = c.compile(guardPostgresSQL)
+		s.sweep = append(s.sweep, c.compile(forgetRetiredPostgresSQL))
+		s.retire = c.compile(retirePostgresSQL)
 		s.writeMark, s.endFrozen = c.compile(writeMarkPostgresSQL), c.compile(endFrozenPostgresSQL)
 		if s.historyApart {
 			s.save, s.historyApart = c.compile(saveAllPostgresSQL), false

@@ -33,23 +33,38 @@
 //  1. Each row that is written passes fencepost_admit, under its old name and its
 //     new one. The call is the condition of an AFTER trigger, so it sees the row
 //     as stored, whatever other triggers did to it.
-//  2. The first such call for a name updates the name's row in
-//     fencepost_checkpoints, or inserts it with fence 0, and compares the token
-//     with the fence that this returns. An update acts on the newest version of a
-//     row or fails, so no snapshot can hide a raised fence.
-//  3. That row stays locked until the transaction ends, and raising the fence
+//  2. It notes the name and the token in fencepost_uncommitted, whose deferred
+//     trigger runs as the transaction commits. A rollback to a savepoint undoes
+//     the write, the note and the trigger's call together.
+//  3. That trigger updates each name's row in fencepost_checkpoints, or inserts it
+//     with fence 0, and compares the token with the fence that this returns. An
+//     update acts on the newest version of a row or fails, so no snapshot can hide
+//     a raised fence.
+//  4. The row stays locked until the commit is done, and whatever raises the fence
 //     updates the same row. So the two are in order. If the raise is first, the
-//     writer is refused. If the writer is first, the raise returns only after its
-//     commit or rollback.
-//  4. The successor then sees the writer's rows. At READ COMMITTED its next
+//     writer is refused. If the writer is first, the raise returns only after it.
+//  5. The successor then sees the writer's rows. At READ COMMITTED its next
 //     statement takes a new snapshot. At higher levels its snapshot may be too
 //     old, but the writer changed the fence's row, not just locked it, so the
 //     raise fails with a serialization error and the successor starts again.
-//  5. Later rows of the name skip the update, since the lock is still held. The
-//     note that says so is a setting local to the transaction, so a rollback to a
-//     savepoint that frees the lock removes the note too.
-//  6. The fence never falls, because its row is never removed. The check sets its
-//     fence_until to the end of time, and gives it a marker in fencepost_history,
-//     which keeps any release's Sweep from it even after a Delete of a checkpoint
-//     with the same name.
+//  6. A fence above 0 never falls, because its row is not removed: a marker in
+//     fencepost_history keeps any release's Sweep from it, even after a Delete of a
+//     checkpoint with the same name. Only fencepost_retire lets the marker go,
+//     FenceFor later, and only if the name has not been used since.
+//
+// Commits lock their names in order and wait for no client, so writers neither
+// deadlock nor take turns.
+//
+// # Frozen predecessors
+//
+// Safety needs nothing more. But a frozen writer still has its own rows locked,
+// so its successor must find it. The functions are in schema/postgres_raise.sql:
+//
+//  1. At its first write under a name, a transaction takes shared advisory locks
+//     whose keys spell the name's hash and its token. So does one that raises a fence.
+//  2. A raise first takes the lock of the present fence's token exclusively, which
+//     waits for that token's writers, and then updates the name's row.
+//  3. If that takes 10 seconds, it ends each session whose locks show a lower token
+//     for the name. Locks are seen before a commit, so a holder that wakes does not
+//     end a successor whose raise it cannot see yet.
 package sqlstore

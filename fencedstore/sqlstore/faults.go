@@ -31,6 +31,7 @@ const (
 	readOnly  // it may succeed on a new connection
 	rejected  // it will fail again
 	noTable
+	noFunction
 	noColumn
 	duplicate
 	unprepared    // the session lacks a prepared statement that the driver thinks it has
@@ -54,6 +55,8 @@ func explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %w", ctx.Err(), err)
 	case f == noTable:
 		return fmt.Errorf("the store's tables are missing: call Migrate: %w", err)
+	case f == noFunction:
+		return fmt.Errorf("the store's functions are missing or out of date: call Migrate, or run 'leasectl sql migrate': %w", err)
 	case f == unprepared:
 		return contract.Unavailable(fmt.Errorf("%w (%s)", err, poolerAdvice))
 	case f == preparedTwice:
@@ -122,6 +125,8 @@ func classifyPostgres(state, text string) fault {
 		return rejected
 	case "42P01":
 		return noTable
+	case "42883":
+		return noFunction
 	case "42703":
 		return noColumn
 	case "23505", "42P07", "42710":

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,9 @@ import (
 	"github.com/fencepost/fencepost/internal/nilcheck"
 )
 
-const defaultIdleLimit = 10 * time.Second
-
-// WithIdleLimit returns a store like s whose [Store.Guard] and [Store.PutTx] let
-// a PostgreSQL transaction sit idle for d, from 1ms to 24h, in place of 10
-// seconds. That is how long a frozen holder can keep its successor waiting.
+// WithIdleLimit returns a store like s whose [Store.Guard] and [Store.PutTx] have
+// PostgreSQL end a transaction that sits idle for d, from 1ms to 24h, even if
+// nobody waits for it. By default there is no such limit.
 //
 // It has no effect in the other dialects, which have no such limit for a single
 // transaction.
@@ -41,8 +40,8 @@ func (s *Store) WithIdleLimit(d time.Duration) (*Store, error) {
 // [fencedstore.ErrInvalid].
 //
 // On PostgreSQL, tx may then write the name's rows in tables that [Store.Protect]
-// has protected, and the server ends it if it sits idle for 10 seconds. See
-// [Store.WithIdleLimit].
+// has protected. Guard waits 10 seconds for a transaction with a lower token, or
+// half of statement_timeout if that is less, and then ends its session.
 func (s *Store) Guard(ctx context.Context, tx Tx, h fencedstore.Holder) error {
 	if nilcheck.IsNil(h) {
 		return fmt.Errorf("sqlstore: guard: %w", contract.Invalid("the holder is nil"))
@@ -76,22 +75,46 @@ func (s *Store) guard(ctx context.Context, tx Tx, name string, token int64, rais
 	if err != nil {
 		return err
 	}
-	v := &values{name: name, limit: s.idleLimit.Milliseconds()}
+	v := &values{name: name, lift: 1}
 	if raise {
 		v.token = token
 	}
-	// The row is written even if the fence stays where it is. That is what makes
-	// PostgreSQL fail a successor whose snapshot is older than our commit.
+	fence, err := s.lock(ctx, in, v)
+	if err == nil && token < fence {
+		return &fencedstore.FencedError{Token: token, Max: fence}
+	}
+	return err
+}
+
+// lock returns the name's fence. Unless that is above v.token, its row has been
+// written, and is locked: a write is what makes PostgreSQL fail a successor whose
+// snapshot is older than our commit.
+func (s *Store) lock(ctx context.Context, in txSession, v *values) (fence int64, err error) {
+	if s.pool.dialect == Postgres {
+		v.limit = s.idleLimit.Milliseconds()
+		err = in.scan(ctx, s.sql.guard, v.waitingIn(ctx), &fence)
+		return fence, err
+	}
+	v.token *= v.lift
 	rows, err := in.exec(ctx, s.sql.guard, v)
 	// MySQL's count depends on the connection's flags, and proves nothing here.
 	if err != nil || rows > 0 && s.pool.dialect != MySQL {
-		return err
+		return v.token, err
 	}
-	st, err := s.lockedState(ctx, in, name)
-	if err == nil && token < st.fence {
-		return &fencedstore.FencedError{Token: token, Max: st.fence}
+	st, err := s.lockedState(ctx, in, v.name)
+	return st.fence, err
+}
+
+// Retire lets tx write the name's rows in protected tables with no lease, as a
+// job that deletes them must. Call it first. Once tx commits, the name's present
+// holder is refused, and [Store.Sweep] removes its fence after FenceFor, unless
+// the name has been used again. It waits as [Store.Guard] does, and needs PostgreSQL.
+func (s *Store) Retire(ctx context.Context, tx Tx, name string) error {
+	in, err := newTxSession(tx, s.pool.dialect)
+	if err = cmp.Or(s.needPostgres(), contract.CheckName(name), err); err == nil {
+		_, err = in.exec(ctx, s.sql.retire, &values{name: name})
 	}
-	return err
+	return wrap(fmt.Sprintf("retire %q", contract.Shorten(name)), err)
 }
 
 // PutTx is [Store.Put] inside tx, so that a checkpoint and rows of your own
@@ -101,9 +124,9 @@ func (s *Store) guard(ctx context.Context, tx Tx, name string, token int64, rais
 //
 // The version, and the event that reports it, count only if tx commits. A failed
 // Commit may have committed: [Store.Fence] waits for the answer, and shows it in
-// the version. If you run the transaction again instead, leave w.Key empty and
-// keep w.Expect, so that a second run is refused. A repeated key would succeed,
-// and your own rows would be written twice.
+// the version. Or run the transaction again with the same w.Key or w.Expect.
+// Unlike Put, PutTx refuses a repeat, with [fencedstore.ErrConflict], so that your
+// own rows are not written twice.
 func (s *Store) PutTx(ctx context.Context, tx Tx, w fencedstore.Write) (version int64, err error) {
 	return s.write(ctx, contract.OpSave, w, func(ctx context.Context, r *request) (result, error) {
 		in, err := newTxSession(tx, s.pool.dialect)
@@ -113,16 +136,20 @@ func (s *Store) PutTx(ctx context.Context, tx Tx, w fencedstore.Write) (version 
 		if err := s.pool.checkTx(ctx, in, len(r.Data)); err != nil {
 			return result{}, err
 		}
-		// Locking first leaves no race to retry, and token 0 lifts no fence.
-		if _, err := in.exec(ctx, s.sql.guard, &values{name: r.Name, limit: s.idleLimit.Milliseconds()}); err != nil {
+		// Locking first leaves no race to retry.
+		if _, err := s.lock(ctx, in, &values{name: r.Name, token: r.Token}); err != nil {
 			return result{}, err
 		}
 		st, err := s.lockedState(ctx, in, r.Name)
 		if err != nil {
 			return result{}, err
 		}
-		if res, err := st.judge(r); err != nil || res.repeated {
-			return res, err
+		switch res, err := st.judge(r); {
+		case err != nil:
+			return result{}, err
+		case res.repeated:
+			return result{}, fmt.Errorf("the write with this key is version %d already, so roll back: %w",
+				res.version, &fencedstore.ConflictError{Expect: res.version - 1, Current: st.version})
 		}
 		applied, err := s.apply(ctx, in, r, st.version)
 		switch {

@@ -140,7 +140,8 @@ func TestPutTxChecksAsPutDoes(t *testing.T) {
 		}{
 			{5, 0, "a", "one", 1, nil},
 			{6, fencedstore.AnyVersion, "b", "two", 2, nil},
-			{5, 0, "a", "one", 1, nil},
+			{5, 0, "a", "one", 0, fencedstore.ErrConflict}, // or the caller's rows would commit twice
+			{6, fencedstore.AnyVersion, "b", "two", 0, fencedstore.ErrConflict},
 			{5, 0, "a", "other", 0, fencedstore.ErrKeyReused},
 			{5, 0, "c", "stale", 0, fencedstore.ErrFenced},
 			{9, 1, "c", "behind", 0, fencedstore.ErrConflict},
@@ -240,12 +241,18 @@ func TestBadArguments(t *testing.T) {
 	}{
 		{nil, sqlstore.SQLite, fencedstore.Options{}, "nil"},
 		{f.db, 0, fencedstore.Options{}, "Dialect(0)"},
-		{f.db, sqlstore.SQLite, fencedstore.Options{Replicas: 1}, "Replicas"},
 		{f.db, sqlstore.SQLite, fencedstore.Options{Keep: -1}, "Keep"},
 	} {
 		_, err := sqlstore.New(c.db, c.dialect, c.opts)
 		is(t, err, fencedstore.ErrInvalid)
 		says(t, err, c.says)
+	}
+}
+
+func TestOptionsForRedisAreAccepted(t *testing.T) {
+	t.Parallel()
+	for _, replicas := range []int{-1, 1} {
+		sqlite.fixture(t, fencedstore.Options{Replicas: replicas}).put(t, "n", 1, "one")
 	}
 }
 
@@ -276,9 +283,14 @@ func TestIdleLimitIsLocalAndNeverLoosens(t *testing.T) {
 		for session, want := range map[int64]int64{0: 10_000, 9_000: 9_000, 9_500: 9_500, 60_000: 10_000, 86_400_000: 10_000} {
 			f := postgres.fixture(t, fencedstore.Options{}, fmt.Sprint(setting, "=", session))
 			f.db.SetMaxOpenConns(1)
+			limited, err := *f, error(nil)
+			limited.Store, err = f.WithIdleLimit(10 * time.Second)
+			ok(t, err)
 			for _, pass := range []gate{viaGuard, viaPutTx} {
 				tx := f.begin(t, sql.LevelDefault)
 				ok(t, pass(t, f, tx, 1))
+				equal(t, setting+" unless a limit is asked for", f.number(t, tx, limit), session)
+				ok(t, pass(t, &limited, tx, 1))
 				equal(t, setting+" inside the transaction", f.number(t, tx, limit), want)
 				ok(t, tx.Commit())
 				equal(t, setting+" after it", f.number(t, f.db, limit), session)

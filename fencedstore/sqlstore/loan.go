@@ -37,6 +37,8 @@ type loan struct {
 	conn *sql.Conn // nil until a statement needs one
 	// unsure says that a statement which failed may have committed, or may yet.
 	unsure bool
+	// unblock, if set, is called when a statement has had no answer.
+	unblock func() error
 }
 
 // A sender sends one statement and reads its answer.
@@ -96,6 +98,11 @@ func (l *loan) run(ctx context.Context, send sender) error {
 		case errors.Is(err, errSilent):
 			l.pool.dropIdle(ctx)
 			patience *= 2
+			if l.unblock != nil {
+				if err := l.unblock(); err != nil {
+					return err
+				}
+			}
 		case f == readOnly:
 			l.pool.dropIdle(ctx)
 			return explain(ctx, err)

@@ -47,7 +47,7 @@ type engine struct {
 
 var (
 	postgres = &engine{name: "postgres", dialect: sqlstore.Postgres, driver: "pgx",
-		start: func() (*sqlservers.Server, error) { return sqlservers.StartPostgres("fsync=off") }}
+		start: startPostgres}
 	mariadb = &engine{name: "mariadb", dialect: sqlstore.MySQL, driver: "mysql",
 		start: func() (*sqlservers.Server, error) {
 			return sqlservers.StartMariaDB("innodb-flush-log-at-trx-commit=0", "innodb-file-per-table=0", "debug-no-sync")
@@ -57,6 +57,33 @@ var (
 	engines = []*engine{postgres, mariadb, sqlite}
 	served  = []*engine{postgres, mariadb}
 )
+
+// startPostgres makes the ordinary role as which the tests connect.
+func startPostgres() (*sqlservers.Server, error) {
+	server, err := sqlservers.StartPostgres("fsync=off")
+	if err != nil {
+		return nil, err
+	}
+	return server, asSuperuser(server, `CREATE ROLE owner LOGIN PASSWORD 'owner';
+		GRANT CREATE ON DATABASE postgres TO owner; GRANT CREATE ON SCHEMA public TO owner`)
+}
+
+func asSuperuser(server *sqlservers.Server, statements string) error {
+	db, err := sql.Open("pgx", server.DSN())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	_, err = db.Exec(statements)
+	return err
+}
+
+var credentials = regexp.MustCompile(`//[^@]*@`)
+
+// asRole is a PostgreSQL address for a role whose password is its name.
+func asRole(dsn, role string) string {
+	return credentials.ReplaceAllString(dsn, "//"+role+":"+role+"@")
+}
 
 // children are the roles in which a test can run this binary again.
 var children = map[string]func(f *fixture, args []string) error{}
@@ -108,7 +135,14 @@ func (e *engine) dsn(t testing.TB, settings ...string) string {
 	}
 	e.once.Do(func() { e.server, e.err = e.start() })
 	sqlservers.Require(t, e.err)
-	return strings.Join(append([]string{e.server.DSN()}, settings...), "&")
+	return strings.Join(append([]string{e.via(e.server.Addr())}, settings...), "&")
+}
+
+func (e *engine) via(addr string) string {
+	if e == postgres {
+		return asRole(e.server.DSNVia(addr), "owner")
+	}
+	return e.server.DSNVia(addr)
 }
 
 func (e *engine) open(t testing.TB, dsn string) *sql.DB {
@@ -161,7 +195,7 @@ func (f *fixture) relayed(t *testing.T) (*fixture, *relay.Relay) {
 	r, err := relay.NewOpaque(f.engine.server.Addr())
 	ok(t, err)
 	far := *f
-	far.db = f.engine.open(t, f.engine.server.DSNVia(r.Addr()))
+	far.db = f.engine.open(t, f.engine.via(r.Addr()))
 	far.db.SetMaxOpenConns(1)
 	far.Store = f.over(t, far.db, f.opts)
 	t.Cleanup(r.Close)

@@ -204,7 +204,7 @@ func TestErrorsThatCannotHealAreNotRetried(t *testing.T) {
 		ok(t, closed.Close())
 		cases := map[string]*sql.DB{"call Migrate": e.open(t, f.dsn), "closed": closed}
 		if e != sqlite {
-			cases["password"] = e.open(t, strings.Replace(f.dsn, "fencepost:", "fencepost:wrong", 1))
+			cases["password"] = e.open(t, strings.Replace(f.dsn, "@", "wrong@", 1))
 		}
 		for cause, db := range cases {
 			s := f.over(t, db, f.opts)

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -25,7 +26,8 @@ type Protection struct {
 }
 
 // LangGraph returns the protection of each table that LangGraph's PostgreSQL
-// saver writes. schema may be empty, for the connection's search path.
+// saver writes. They are strict, since a worker that was started with no lease
+// would fork a thread. schema may be empty, for the connection's search path.
 func LangGraph(schema, namePrefix string) []Protection {
 	if schema != "" {
 		schema += "."
@@ -33,7 +35,7 @@ func LangGraph(schema, namePrefix string) []Protection {
 	var all []Protection
 	// In the order in which the saver locks them.
 	for _, table := range []string{"checkpoint_blobs", "checkpoints", "checkpoint_writes"} {
-		all = append(all, Protection{Table: schema + table, Column: "thread_id", NamePrefix: namePrefix})
+		all = append(all, Protection{Table: schema + table, Column: "thread_id", NamePrefix: namePrefix, Strict: true})
 	}
 	return all
 }
@@ -43,13 +45,15 @@ func LangGraph(schema, namePrefix string) []Protection {
 // equals the fence of the row's name. [Store.Guard] gives a transaction that
 // token, and [Store.Refused] reads the error of one that is refused.
 //
-// It calls [Store.MigrateFunctions], and protects all of the tables or none.
-// Repeating it changes and locks nothing, unless a table's protection is
-// different or damaged, which it then replaces.
+// It calls [Store.Migrate], and changes nothing if one of the
+// protections is invalid. Each table is then changed in a transaction of its own,
+// so that it cannot deadlock with the tables' users. Repeating it changes and
+// locks nothing, unless a table's protection is different or damaged.
 func (s *Store) Protect(ctx context.Context, tables ...Protection) error {
-	calls, err := s.protection.protectCalls(tables)
+	vet, err := s.protection.calls(`"fencepost_vet"`, tables)
 	if err == nil {
-		err = s.change(ctx, calls)
+		protect, _ := s.protection.calls(`"fencepost_protect"`, tables)
+		err = s.change(ctx, append(vet, protect...))
 	}
 	return wrap("protect", err)
 }
@@ -63,37 +67,36 @@ func (s *Store) Unprotect(ctx context.Context, tables ...string) error {
 	return wrap("unprotect", err)
 }
 
-// change runs calls in one transaction.
-func (s *Store) change(ctx context.Context, calls string) error {
-	if err := s.migrateFunctions(ctx); err != nil {
-		return err
-	}
-	_, err := s.pool.exec(ctx, statement{sql: calls}, nil)
-	if state, text := postgresError(err); state == invalidParameterState {
-		return contract.Invalid("%s", text)
-	}
-	return err
-}
-
-// MigrateFunctions is [Store.Migrate], and also makes fencepost_fence and the
-// other functions that protected tables need, if they are not there.
+// MigrateFunctions is [Store.Migrate], and also brings the triggers of protected
+// tables up to date. If one is not, that needs the table's owner.
 func (s *Store) MigrateFunctions(ctx context.Context) error {
-	return wrap("migrate", s.migrateFunctions(ctx))
+	err := s.change(ctx, nil)
+	for err == nil {
+		err = s.pool.scan(ctx, statement{sql: s.protection.named(refreshSQL + " LIMIT 1")}, nil, new(any))
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	}
+	return wrap("migrate", err)
 }
 
-func (s *Store) migrateFunctions(ctx context.Context) error {
+// change migrates, and runs each of calls in a transaction of its own.
+func (s *Store) change(ctx context.Context, calls []string) error {
 	if err := s.needPostgres(); err != nil {
 		return err
 	}
 	if err := s.migrate(ctx); err != nil {
 		return err
 	}
-	var complete bool
-	if err := s.pool.scan(ctx, statement{sql: s.protection.probe()}, nil, &complete); err != nil || complete {
-		return err
+	for _, call := range calls {
+		_, err := s.pool.exec(ctx, statement{sql: call}, nil)
+		if state, text := postgresError(err); state == invalidParameterState {
+			return contract.Invalid("%s", text)
+		} else if err != nil {
+			return err
+		}
 	}
-	_, err := s.pool.exec(ctx, statement{sql: s.protection.functions()}, nil)
-	return err
+	return nil
 }
 
 // ProtectedTable is a table that has been protected. Its Table has a schema.
@@ -141,11 +144,11 @@ func ProtectSQL(prefix string, tables ...Protection) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	calls, err := p.protectCalls(tables)
+	calls, err := p.calls(`"fencepost_protect"`, tables)
 	if err != nil {
 		return "", wrap("protect", err)
 	}
-	return strings.Join([]string{p.syn.schemaFor(p.prefix), p.functions(), calls}, "\n"), nil
+	return strings.Join([]string{p.syn.schemaFor(p.prefix), p.fill(installSQL), p.named(refreshSQL) + ";\n", strings.Join(calls, "")}, "\n"), nil
 }
 
 // UnprotectSQL returns the SQL that undoes [ProtectSQL] for the tables.
@@ -155,7 +158,7 @@ func UnprotectSQL(prefix string, tables ...string) (string, error) {
 		return "", err
 	}
 	calls, err := p.unprotectCalls(tables)
-	return calls, wrap("unprotect", err)
+	return strings.Join(calls, ""), wrap("unprotect", err)
 }
 
 func wrap(doing string, err error) error {

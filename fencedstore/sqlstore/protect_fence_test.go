@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
 )
@@ -88,10 +86,14 @@ func (f *fixture) awaitBlockedBy(t *testing.T, tx *sql.Tx) {
 func TestS8OnlyTheFencesTokenWrites(t *testing.T) {
 	protectedAtEachLevel(t, func(t *testing.T, f *fixture, level sql.IsolationLevel) {
 		f.fence(t, "n", 10)
+		merge := "MERGE INTO @_steps USING (SELECT) AS one ON true WHEN MATCHED THEN UPDATE SET step = 3"
+		if f.number(t, f.db, "SHOW server_version_num") < 150000 {
+			merge = addStep
+		}
 		for _, write := range []string{
 			addStep,
 			"UPDATE @_steps SET step = 2",
-			"MERGE INTO @_steps USING (SELECT) AS one ON true WHEN MATCHED THEN UPDATE SET step = 3",
+			merge,
 			"DELETE FROM @_steps",
 		} {
 			refused(t, f.write(t, level, 9, write), `token 9 is below the fence 10 of "n"`)
@@ -111,8 +113,9 @@ func TestS8NameWithNoFence(t *testing.T) {
 	unfenced := []string{addStep, "INSERT INTO @_steps VALUES (NULL), (''), (repeat(md5('long'), 5000))"}
 	for _, write := range unfenced {
 		ok(t, f.write(t, 0, 0, write))
-		refused(t, f.write(t, 0, 5, write), "above the fence 0")
 	}
+	refused(t, f.write(t, 0, 5, addStep), "above the fence 0")
+	ok(t, f.write(t, 0, 5, unfenced[1])) // no lease can have these names
 	ok(t, f.Protect(t.Context(), sqlstore.Protection{Table: f.expand("@_steps"), Column: "thread", Strict: true}))
 	for _, write := range unfenced {
 		refused(t, f.write(t, 0, 0, write), "strict")
@@ -276,84 +279,56 @@ func TestS8TransactionWritesTheFenceOnce(t *testing.T) {
 	const updates = "SELECT pg_stat_get_xact_tuples_updated('@_checkpoints'::regclass)"
 	earlier := f.number(t, tx, updates)
 	f.exec(t, tx, "INSERT INTO @_steps SELECT 'n', generate_series(1, 100); UPDATE @_steps SET step = 0; DELETE FROM @_steps")
+	f.exec(t, tx, "SET CONSTRAINTS ALL IMMEDIATE") // what the commit would do
 	equal(t, "writes of the fence's row", f.number(t, tx, updates)-earlier, 1)
+	f.exec(t, tx, "INSERT INTO @_steps SELECT 'n', generate_series(1, 100)")
+	equal(t, "writes, with constraints checked at once", f.number(t, tx, updates)-earlier, 2)
 	ok(t, tx.Commit())
+	equal(t, "rows left of the transaction", f.number(t, f.db, "SELECT count(*) FROM @_uncommitted"), 0)
 	after, err := f.WriteMark(t.Context(), "n")
 	ok(t, err)
 	equal(t, "the write mark moved", after != before && before != 0, true)
 }
 
-func TestS8InsertsOfOneHolderDoNotDeadlock(t *testing.T) {
-	t.Parallel()
-	f := protected(t)
-	f.exec(t, f.db, "CREATE UNIQUE INDEX ON @_steps (thread, step)")
-	const second = "INSERT INTO @_steps VALUES ('n', 2) ON CONFLICT DO NOTHING"
-	one, other := f.as(t, 0, 0), f.as(t, 0, 0)
-	f.exec(t, one, addStep)
-	wrote := background(t, func() error { return f.finish(other, second) })
-	f.awaitBlockedBy(t, one)
-	ok(t, f.finish(one, second))
-	ok(t, wrote())
-}
-
-func TestS8SilentWriterIsEndedAtTheIdleLimit(t *testing.T) {
-	t.Parallel()
-	f := protected(t)
-	limitAfterWrite := func(tx *sql.Tx) (limit string) {
-		f.exec(t, tx, addStep)
-		ok(t, tx.QueryRow("SELECT current_setting('idle_in_transaction_session_timeout') || ' ' || current_setting('tcp_user_timeout')").Scan(&limit))
-		ok(t, tx.Rollback())
-		return limit
-	}
-	equal(t, "the default", limitAfterWrite(f.begin(t, 0)), "10s 10000")
-	tx := f.begin(t, 0)
-	f.exec(t, tx, "SET LOCAL idle_in_transaction_session_timeout = '9s'")
-	equal(t, "a stricter limit", limitAfterWrite(tx), "9s 10000")
-	patient, err := f.WithIdleLimit(time.Minute)
-	ok(t, err)
-	tx = f.begin(t, 0)
-	ok(t, patient.Guard(t.Context(), tx, fencedstore.Static("n", 1)))
-	equal(t, "Guard's limit", limitAfterWrite(tx), "1min 60000")
-
-	silent := f.begin(t, 0)
-	f.exec(t, silent, "SET LOCAL fencepost.idle_limit_ms = 200; "+addStep)
-	ok(t, background(t, func() error { _, err := f.Fence(t.Context(), "n", 2); return err })())
-	equal(t, "the silent writer's commit failed", silent.Commit() != nil, true)
-	equal(t, "rows", f.number(t, f.db, countSteps), 0)
-}
-
-// psycopg's pipeline can stop here. The server is not idle, and sets no timer.
-func TestS8WriterSilentInsideAPipelineCanBeEnded(t *testing.T) {
-	t.Parallel()
-	f := protected(t)
-	f.fence(t, "n", 1)
-	conn, err := pgconn.Connect(t.Context(), f.dsn+"&fencepost.token=1&fencepost.idle_limit_ms=1")
-	ok(t, err)
-	defer conn.Close(t.Context())
-	pipeline := conn.StartPipeline(t.Context())
-	pipeline.SendQueryParams(f.expand(addStep), nil, nil, nil, nil)
-	ok(t, pipeline.Flush())
-	eventually(t, "the writer has the lock, and is silent", func() bool {
-		return f.number(t, f.db, fmt.Sprint("SELECT count(backend_xid) FROM pg_stat_activity WHERE wait_event = 'ClientRead' AND pid = ", conn.PID())) > 0
+// A fence can rise without waiting for writers: by a Put, or past their 16th name.
+func TestS8WriterIsCheckedAgainWhenItCommits(t *testing.T) {
+	protectedAtEachLevel(t, func(t *testing.T, f *fixture, level sql.IsolationLevel) {
+		for i, before := range []string{
+			"INSERT INTO @_steps VALUES ('%s')",
+			"SELECT @_hold('%s', current_setting('fencepost.token')::bigint)",
+			"SAVEPOINT s; INSERT INTO @_steps VALUES ('%[1]s'); ROLLBACK TO s; INSERT INTO @_steps VALUES ('%[1]s')",
+			"INSERT INTO @_steps VALUES ('%s'); SAVEPOINT s; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO s",
+			"INSERT INTO @_steps VALUES ('%s'); RESET ALL",
+		} {
+			for token := range int64(2) {
+				name := fmt.Sprint(i, "/", token)
+				if token > 0 {
+					f.fence(t, name, token)
+				} else if strings.Contains(before, "hold") {
+					continue
+				}
+				stale := f.as(t, level, token)
+				f.exec(t, stale, fmt.Sprintf(before, name))
+				f.put(t, name, 2, "the successor's")
+				if err := stale.Commit(); level == sql.LevelReadCommitted {
+					refused(t, err, name)
+				} else {
+					hasState(t, err, "40001")
+				}
+			}
+		}
+		equal(t, "rows", f.number(t, f.db, countSteps), 0)
 	})
-	fenced := background(t, func() error { _, err := f.Fence(t.Context(), "n", 2); return err })
-	f.awaitWaiter(t)
+}
 
-	ends := func(limit time.Duration, name string, token int64) bool {
-		s, err := f.WithIdleLimit(limit)
-		ok(t, err)
-		ended, err := s.EndFrozenWriter(t.Context(), name, token)
-		ok(t, err)
-		return ended
-	}
-	equal(t, "ended within the limit", ends(time.Hour, "n", 2), false)
-	equal(t, "ended for another name", ends(time.Millisecond, "other", 2), false)
-	equal(t, "ended by its own token", ends(time.Millisecond, "n", 1), false)
-	eventually(t, "the writer is ended", func() bool { return ends(time.Millisecond, "n", 2) })
-	ok(t, fenced())
-	_ = pipeline.Sync() // the first call to see the closed connection fails
-	equal(t, "its commit failed", pipeline.Close() != nil, true)
-	equal(t, "rows", f.number(t, f.db, countSteps), 0)
+func TestS8HoldChecksButDoesNotRaise(t *testing.T) {
+	t.Parallel()
+	f := protected(t)
+	f.fence(t, "n", 2)
+	refused(t, f.write(t, 0, 0, "SELECT @_hold('n', 1)"), "below the fence 2")
+	refused(t, f.write(t, 0, 0, "SELECT @_hold('n', 3)"), "above the fence 2")
+	ok(t, f.write(t, 0, 0, "SELECT @_hold('n', 2); "+addStep))
+	refused(t, f.write(t, 0, 2, addStep+"; SET LOCAL fencepost.token = 1; "+addStep), "below the fence 2")
 }
 
 func TestS8SweepKeepsTheFence(t *testing.T) {

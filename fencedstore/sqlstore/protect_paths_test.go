@@ -81,7 +81,7 @@ func TestS8SweepThatWaitsForAFirstWriterKeepsTheFence(t *testing.T) {
 		return f.number(t, f.db, "SELECT count(*) FROM @_checkpoints WHERE fence_until < 1000000 * date_part('epoch', now())") == 1
 	})
 	writer := f.as(t, 0, 2)
-	f.exec(t, writer, addStep)
+	f.exec(t, writer, addStep+"; SET CONSTRAINTS ALL IMMEDIATE") // as if it were committing
 	swept := background(t, func() error { _, err := f.Sweep(t.Context()); return err })
 	f.awaitBlockedBy(t, writer)
 	ok(t, writer.Commit())

@@ -1,7 +1,6 @@
 package sqlstore
 
 import (
-	_ "embed"
 	"fmt"
 	"regexp"
 	"strings"
@@ -10,16 +9,6 @@ import (
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 )
 
-var (
-	//go:embed schema/postgres_fence.sql
-	fenceFunctions string
-	//go:embed schema/postgres_protect.sql
-	protectFunctions string
-)
-
-// takeTurnsSQL is needed because two CREATE OR REPLACEs of a function collide.
-const takeTurnsSQL = `LOCK TABLE "fencepost_history" IN SHARE UPDATE EXCLUSIVE MODE;`
-
 const listProtectedSQL = `
 	SELECT format('%I.%I', table_schema, table_name), column_name, name_prefix, is_strict,
 		CASE WHEN root IS NULL THEN 'the table has been dropped or renamed'
@@ -27,10 +16,13 @@ const listProtectedSQL = `
 	FROM "fencepost_protected", to_regclass(format('%I.%I', table_schema, table_name)) AS root
 	ORDER BY table_schema, table_name`
 
-var (
-	ownName      = regexp.MustCompile(`"fencepost(_[a-z]+)"`)
-	functionName = regexp.MustCompile(`CREATE OR REPLACE FUNCTION ("\w+")`)
-)
+// refreshSQL protects again the tables that have a BEFORE INSERT trigger of ours,
+// as the first version of the functions made. It takes an upsert's unused default for a name.
+const refreshSQL = `SELECT "fencepost_protect"(format('%I.%I', table_schema, table_name), column_name, name_prefix, is_strict)
+FROM "fencepost_protected", to_regclass(format('%I.%I', table_schema, table_name)) AS root
+WHERE EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE before_insert)`
+
+var ownName = regexp.MustCompile(`"fencepost(_[a-z]+)"`)
 
 // protectionSQL writes the SQL of protected tables for one prefix.
 type protectionSQL struct {
@@ -48,7 +40,7 @@ func protectionFor(prefix string) (protectionSQL, error) {
 }
 
 // named gives the prefix to the tables and functions in script. Their names
-// have no capitals, so none can end a $BODY$ or $N$ quote.
+// have no capitals, so none can end a $ALL$, $BODY$ or $N$ quote.
 func (p protectionSQL) named(script string) string {
 	script = strings.ReplaceAll(script, "\r", "") // a checkout on Windows
 	return ownName.ReplaceAllStringFunc(script, func(name string) string {
@@ -56,47 +48,33 @@ func (p protectionSQL) named(script string) string {
 	})
 }
 
-func (p protectionSQL) functions() string {
-	return p.named("DO $BODY$ BEGIN " + takeTurnsSQL + " END $BODY$;\n\n" + fenceFunctions + "\n" + protectFunctions)
-}
-
-// probe selects whether all that functions makes is there.
-func (p protectionSQL) probe() string {
-	query := `SELECT to_regclass($N$"fencepost_protected"$N$) IS NOT NULL`
-	for _, match := range functionName.FindAllStringSubmatch(fenceFunctions+protectFunctions, -1) {
-		query += ` AND to_regproc($N$` + match[1] + `$N$) IS NOT NULL`
-	}
-	return p.named(query)
-}
-
-func (p protectionSQL) protectCalls(tables []Protection) (string, error) {
-	var calls strings.Builder
+// calls returns a statement for each table, which passes its protection to function.
+func (p protectionSQL) calls(function string, tables []Protection) (calls []string, err error) {
 	for _, t := range tables {
 		switch {
 		case t.Table == "" || t.Column == "":
-			return "", contract.Invalid("a protection needs a table and a column")
+			return nil, contract.Invalid("a protection needs a table and a column")
 		case len(t.NamePrefix) >= contract.MaxName:
-			return "", contract.Invalid("the name prefix has %d bytes, and a whole name can have %d", len(t.NamePrefix), contract.MaxName)
+			return nil, contract.Invalid("the name prefix has %d bytes, and a whole name can have %d", len(t.NamePrefix), contract.MaxName)
 		}
 		args, err := literals(t.Table, t.Column, t.NamePrefix)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		fmt.Fprintf(&calls, "SELECT %s(%s, %t);\n", p.named(`"fencepost_protect"`), args, t.Strict)
+		calls = append(calls, fmt.Sprintf("SELECT %s(%s, %t);\n", p.named(function), args, t.Strict))
 	}
-	return calls.String(), nil
+	return calls, nil
 }
 
-func (p protectionSQL) unprotectCalls(tables []string) (string, error) {
-	var calls strings.Builder
+func (p protectionSQL) unprotectCalls(tables []string) (calls []string, err error) {
 	for _, table := range tables {
 		arg, err := literals(table)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		fmt.Fprintf(&calls, "SELECT %s(%s);\n", p.named(`"fencepost_unprotect"`), arg)
+		calls = append(calls, fmt.Sprintf("SELECT %s(%s);\n", p.named(`"fencepost_unprotect"`), arg))
 	}
-	return calls.String(), nil
+	return calls, nil
 }
 
 // literals quotes texts as a list of arguments, which mean the same whatever
@@ -104,6 +82,9 @@ func (p protectionSQL) unprotectCalls(tables []string) (string, error) {
 func literals(texts ...string) (string, error) {
 	quoted := make([]string, len(texts))
 	for i, text := range texts {
+		if len(text) > contract.MaxName {
+			return "", contract.Invalid("%.80q… has %d bytes, which is too long for the name of a table or a column", text, len(text))
+		}
 		if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 			return "", contract.Invalid("%.80q is not text that PostgreSQL can hold: it must be UTF-8, with no NUL", text)
 		}

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -129,6 +128,12 @@ func TestProtectCoversPartitionsAndChildren(t *testing.T) {
 
 		f.exec(t, f.db, "CREATE TABLE @_later "+family.later)
 		says(t, errors.New(f.problems(t)), "TRUNCATE on @_later")
+		if family.root != "" {
+			f.protect(t, "@_later", "thread")
+			equal(t, "listed, after protecting the partition by its own name", f.problems(t), "public.@_steps: ")
+			says(t, f.Protect(t.Context(), sqlstore.Protection{Table: f.expand("@_later"), Column: "step"}), "other settings")
+			says(t, f.Unprotect(t.Context(), f.expand("@_later")), "as a partition of")
+		}
 		f.protect(t, "@_steps", "thread")
 		equal(t, "listed", f.problems(t), "public.@_steps: ")
 		ok(t, f.Unprotect(t.Context(), f.expand("@_steps")))
@@ -144,6 +149,8 @@ func TestDamagedProtectionIsReportedAndRepaired(t *testing.T) {
 		"ALTER TABLE @_steps ENABLE REPLICA TRIGGER @_admit_delete": "no trigger checks DELETE on @_steps",
 		"ALTER TABLE @_steps DISABLE TRIGGER USER":                  all,
 		"DROP TABLE @_steps; " + makeSteps:                          all,
+		"ALTER TABLE @_uncommitted DISABLE TRIGGER USER":            all,
+		"DROP FUNCTION @_commit CASCADE":                            all,
 		"DROP FUNCTION @_refuse CASCADE":                            all,
 	} {
 		f := protected(t)
@@ -167,18 +174,20 @@ func TestProtectRefusesBadInputAndChangesNothing(t *testing.T) {
 	equal(t, "listed before any function exists", f.problems(t), "")
 	steps := f.expand("@_steps")
 	for want, bad := range map[string]sqlstore.Protection{
-		"there is no table 'absent'":  {Table: "absent", Column: "thread"},
-		"has no column 'Thread'":      {Table: steps, Column: "Thread"},
-		"has no column 'xmin'":        {Table: steps, Column: "xmin"},
-		"could mean":                  {Table: "public." + steps, Column: "thread"},
-		"a table of the store itself": {Table: f.expand("@_checkpoints"), Column: "name"},
-		"needs a table and a column":  {Table: steps},
-		"with no NUL":                 {Table: steps, Column: "thread", NamePrefix: "\x00"},
-		"the name prefix has 1024":    {Table: steps, Column: "thread", NamePrefix: strings.Repeat("p", 1024)},
+		"there is no table 'absent'":        {Table: "absent", Column: "thread"},
+		"has no column 'Thread'":            {Table: steps, Column: "Thread"},
+		"has no column 'xmin'":              {Table: steps, Column: "xmin"},
+		"could mean":                        {Table: "public." + steps, Column: "thread"},
+		"a table of the store itself":       {Table: f.expand("@_checkpoints"), Column: "name"},
+		"10000000 bytes, which is too long": {Table: strings.Repeat("t", 10_000_000), Column: "thread"},
+		"needs a table and a column":        {Table: steps},
+		"with no NUL":                       {Table: steps, Column: "thread", NamePrefix: "\x00"},
+		"the name prefix has 1024":          {Table: steps, Column: "thread", NamePrefix: strings.Repeat("p", 1024)},
 	} {
 		err := f.Protect(t.Context(), sqlstore.Protection{Table: steps, Column: "thread"}, bad)
 		is(t, err, fencedstore.ErrInvalid)
 		says(t, err, want)
+		equal(t, "the error is short", len(err.Error()) < 300, true)
 	}
 	equal(t, "listed", f.problems(t), "")
 	says(t, f.Unprotect(t.Context(), "absent"), "there is no table 'absent'")
@@ -214,19 +223,10 @@ func TestPlainSQLProtects(t *testing.T) {
 	ok(t, f.write(t, 0, 0, addStep))
 }
 
-func TestWriterNeedsOnlyTheDocumentedRights(t *testing.T) {
-	t.Parallel()
-	f := protected(t)
-	f.exec(t, f.db, "CREATE ROLE @_worker; GRANT SELECT, INSERT, UPDATE ON @_checkpoints, @_history, @_steps TO @_worker")
-	ok(t, f.write(t, 0, 0, "SET LOCAL ROLE @_worker; SELECT @_fence('n', 2); "+addStep))
-}
-
 func TestProtectionFormat1StillOpens(t *testing.T) {
 	t.Parallel()
 	f := protected(t)
-	dump, err := os.ReadFile("testdata/format1/protected.sql")
-	ok(t, err)
-	f.script(t, f.expand(string(dump)))
+	f.load(t, "protected.sql")
 	equal(t, "listed", f.problems(t), "public.@_steps: ")
 	f.sweep(t, 0)
 	refused(t, f.write(t, 0, 8, addStep), "below the fence 9")

@@ -18,13 +18,16 @@ import (
 // and fencepost_fence a token.
 const RefusedState = "ZF001"
 
-const invalidParameterState = "22023"
+const (
+	invalidParameterState = "22023"
+	noRightState          = "42501"
+)
 
 // belowTheFence is anchored, since a name comes later and could say anything.
 var belowTheFence = regexp.MustCompile(`^token (\d+) is below the fence (\d+) `)
 
-// Refused takes the error of a statement that h ran on a protected table. If
-// the table refused it, Refused calls h.Lose and returns an error that matches
+// Refused takes the error of a statement that h ran on a protected table, or of
+// its commit. If the table refused it, Refused calls h.Lose and returns an error that matches
 // [fencedstore.ErrFenced]. It returns any other error, and nil, as it is.
 //
 // A writer that has called [Store.Guard] is never refused the rows of its name.

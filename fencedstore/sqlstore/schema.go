@@ -36,12 +36,16 @@ func Schema(dialect Dialect, prefix string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if dialect == Postgres {
+		return syn.schemaFor(set.Prefix) + "\n" + protectionSQL{syn, set.Prefix}.fill(installSQL), nil
+	}
 	return syn.schemaFor(set.Prefix), nil
 }
 
-// Migrate makes the store's two tables, if they are not there. Any number of
-// processes may call it at once. Once the tables exist it only reads, so it
-// needs no right to create them.
+// Migrate makes the store's tables, if they are not there. On PostgreSQL it also
+// makes its functions, or brings them up to date. Any number of processes may
+// call it at once, beside running workers. When all is up to date it only reads,
+// so it needs no right to create anything.
 func (s *Store) Migrate(ctx context.Context) error {
 	if err := s.migrate(ctx); err != nil {
 		return fmt.Errorf("sqlstore: migrate: %w", err)
@@ -63,6 +67,9 @@ func (s *Store) migrate(ctx context.Context) error {
 	}
 	if err != nil && classify(err) == noColumn {
 		return fmt.Errorf("a table of this name exists, and is not the store's: choose another Prefix: %w", err)
+	}
+	if err == nil && s.pool.dialect == Postgres {
+		err = s.installFunctions(ctx)
 	}
 	return err
 }

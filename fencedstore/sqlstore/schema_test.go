@@ -102,12 +102,14 @@ func TestPlainSchemaIsEnough(t *testing.T) {
 		ok(t, err)
 		schema, err := sqlstore.Schema(e.dialect, "")
 		ok(t, err)
-		equal(t, "the default schema", schema, strings.ReplaceAll(string(file), "\r", ""))
+		equal(t, "the default schema starts with the file", strings.HasPrefix(schema, strings.ReplaceAll(string(file), "\r", "")), true)
 
 		f := e.bare(t, newPrefix()+"-own tool")
 		schema, err = sqlstore.Schema(e.dialect, f.opts.Prefix)
 		ok(t, err)
 		f.script(t, schema)
+		_, err = f.Fence(t.Context(), "n", 1)
+		ok(t, err)
 		f.put(t, "n", 1, "one")
 		f.put(t, "n", 1, "two")
 		f.want(t, "n", 2, "two")
@@ -206,11 +208,14 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 		_, putErr := f.Put(ctx, w)
 		_, deleteErr := f.Delete(ctx, w)
 		_, namesErr := collect(f.Names(ctx, ""))
-		tx := f.begin(t, 0)
-		for _, err := range []error{getErr, historyErr, fenceErr, putErr, deleteErr, namesErr, viaGuard(t, f, tx, 5), viaPutTx(t, f, tx, 5)} {
+		for _, err := range []error{getErr, historyErr, fenceErr, putErr, deleteErr, namesErr} {
 			says(t, err, "format 2")
 		}
-		ok(t, tx.Commit())
+		for _, pass := range []gate{viaGuard, viaPutTx} {
+			tx := f.begin(t, 0)
+			says(t, pass(t, f, tx, 5), "format 2")
+			_ = tx.Commit() // PostgreSQL has failed it
+		}
 		f.sweep(t, 0)
 		equal(t, "untouched rows", f.number(t, f.db,
 			"SELECT count(*) FROM @_checkpoints WHERE fence = 1 AND version = 2 AND fence_until = 1 AND data IS NOT NULL"), 1)

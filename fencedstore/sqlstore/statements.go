@@ -10,28 +10,13 @@ const raiseSQL = `
 	VALUES (:name, {format}, :token, {fenceUntil}, {empty})
 	{onFence}`
 
-// guardPostgresSQL is raiseSQL, and has the server end this transaction if its
-// client falls silent, or stops reading a result. A stricter limit stays. The
-// limits are set before the lock is taken, so no moment is left uncovered.
-//
-// For protected tables it also leaves the limit and, if it passes, the token in
-// the settings that schema/postgres_fence.sql describes.
+// guardPostgresSQL is raiseSQL by way of fencepost_raise, which ends a frozen
+// predecessor, and gives the transaction its token. It selects the fence.
 const guardPostgresSQL = `
-	INSERT INTO {checkpoints} (name, format, fence, fence_until, recent)
-	SELECT :name, {format}, :token, {fenceUntil}, {empty}
-	FROM (
-		SELECT count(set_config(setting, CAST(LEAST(:limit, CASE WHEN milliseconds > 0 THEN milliseconds END) AS text), true))
-		FROM (VALUES
-			('idle_in_transaction_session_timeout', CAST(1000 * date_part('epoch',
-				CAST(current_setting('idle_in_transaction_session_timeout') AS interval)) AS bigint)),
-			('tcp_user_timeout', CAST(current_setting('tcp_user_timeout') AS bigint)),
-			('fencepost.idle_limit_ms', 0)
-		) AS present (setting, milliseconds)
-	) AS limited (n)
-	WHERE n > 0
-	{onFence}
-	RETURNING CASE WHEN fence > 0 THEN length(set_config('fencepost.tokens',
-		concat(',', encode(name, 'hex'), '=', fence, current_setting('fencepost.tokens', true)), true)) END`
+	SELECT {raise}(:name, :token, :lift = 1, {fenceUntil}, :waited, :left)
+	WHERE CASE WHEN :limit = 0 THEN true ELSE set_config('fencepost.idle_limit_ms', CAST(:limit AS text), true) <> '' END`
+
+const retirePostgresSQL = `SELECT {retire}(convert_from(:name, 'UTF8'))`
 
 // mayWrite is S1, S3 and S4. Each write that passes it changes the version, so
 // counting changed rows, as MySQL does, is the same as counting matched ones.
@@ -107,11 +92,18 @@ const namesSQL = `
 	WHERE name >= :name AND (format <> {format} OR data_until > {now})
 	ORDER BY name LIMIT :limit`
 
-// sweepableSQL finds the names that expireSQL, trimSQL or forgetSQL would change.
+// isMarker says that h is the row by which a protected table keeps c's fence.
+const isMarker = `h.name = c.name AND h.version = 9223372036854775807`
+
+// retiredLongAgo says that the marker no longer does: see fencepost_retire.
+const retiredLongAgo = `h.token = c.fence AND h.saved_at BETWEEN 1 AND {retiredBefore}`
+
+// sweepableSQL finds the names that one of the statements below would change.
 const sweepableSQL = `
 	SELECT name, format FROM {checkpoints} AS c
 	WHERE name >= :name AND format = {format} AND (
-		data_until BETWEEN 1 AND {now} OR fence_until <= {now}
+		data_until BETWEEN 1 AND {now}
+		OR fence_until <= {now} AND NOT EXISTS (SELECT 1 FROM {history} AS h WHERE ` + isMarker + ` AND NOT (` + retiredLongAgo + `))
 		OR (SELECT min(h.version) FROM {history} AS h WHERE h.name = c.name) < c.oldest)
 	ORDER BY name LIMIT :limit`
 
@@ -123,6 +115,16 @@ const forgetSQL = `
 	DELETE FROM {checkpoints}
 	WHERE name = :name AND format = {format} AND data_until = 0 AND fence_until <= {now}
 		AND NOT EXISTS (SELECT 1 FROM {history} AS h WHERE h.name = :name)`
+
+// forgetRetiredPostgresSQL starts from the name's row, so that it waits for a
+// writer, and then finds fence_until changed.
+const forgetRetiredPostgresSQL = `
+	WITH forgotten AS (
+		DELETE FROM {checkpoints} AS c
+		WHERE name = :name AND format = {format} AND data_until = 0 AND fence_until <= {now}
+			AND EXISTS (SELECT 1 FROM {history} AS h WHERE ` + isMarker + ` AND ` + retiredLongAgo + `)
+		RETURNING name)
+	DELETE FROM {history} WHERE name = :name AND EXISTS (SELECT 1 FROM forgotten)`
 
 // probeSQL fails unless both tables are there with every column.
 const probeSQL = `
@@ -138,15 +140,7 @@ const touchSQL = `UPDATE {checkpoints} SET fence = fence WHERE name = :name`
 // writeMarkPostgresSQL reads the id of the last transaction that wrote the row.
 const writeMarkPostgresSQL = `SELECT coalesce(max(CAST(CAST(xmin AS text) AS bigint)), 0) FROM {checkpoints} WHERE name = :name`
 
-// endFrozenPostgresSQL ends the session that has the name's row locked, which
-// xmax names, if :token is above its own and the server has waited too long for
-// the rest of a statement.
-const endFrozenPostgresSQL = `
-	SELECT count(*) FROM (
-		SELECT pg_terminate_backend(a.pid) FROM {checkpoints} AS c JOIN pg_stat_activity AS a ON a.backend_xid = c.xmax
-		WHERE c.name = :name AND c.fence < :token AND a.state = 'active' AND a.wait_event IN ('ClientRead', 'ClientWrite')
-			AND a.state_change < statement_timestamp() - :limit * interval '1 millisecond'
-	) AS sessions (ended) WHERE ended`
+const endFrozenPostgresSQL = `SELECT count(*) FILTER (WHERE {evict}(:name, pid)) FROM {predecessors}(:name, :token, :limit) AS pid`
 
 // These end their own session, so that no pool or pooler lends it out again.
 const (

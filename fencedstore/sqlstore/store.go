@@ -21,22 +21,19 @@ type Store struct {
 	settings   contract.Settings
 	report     *contract.Reporter
 	turns      contract.Turns
-	idleLimit  time.Duration
+	idleLimit  time.Duration // 0 for none
 }
 
 var _ fencedstore.Store = (*Store)(nil)
 
 // New returns a store that borrows db, which must lead to the primary. It does
 // no I/O: call [Store.Migrate] to make the tables, whose names start with
-// opts.Prefix. opts.Replicas must be 0, since replication is the database's to
-// configure.
+// opts.Prefix. opts.Replicas is for Redis, and is ignored: replication is the
+// database's to configure.
 func New(db *sql.DB, dialect Dialect, opts fencedstore.Options) (*Store, error) {
 	syn, err := dialect.syntax()
-	switch {
-	case db == nil:
+	if db == nil {
 		err = contract.Invalid("the database is nil")
-	case opts.Replicas != 0:
-		err = contract.Invalid("Replicas is for Redis: leave it 0, and use the database's synchronous replication")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: new: %w", err)
@@ -55,7 +52,6 @@ func New(db *sql.DB, dialect Dialect, opts fencedstore.Options) (*Store, error) 
 		settings:   set,
 		report:     contract.NewReporter(opts.Logger, opts.Trace, opts.OnEvent, eventOf),
 		turns:      contract.NewTurns(),
-		idleLimit:  defaultIdleLimit,
 	}, nil
 }
 
@@ -68,7 +64,8 @@ func eventOf(c contract.Call) fencedstore.Event {
 }
 
 // Fence raises the name's fence to token and reads its last checkpoint. It waits
-// for a transaction that [Store.Guard] or [Store.PutTx] has let in.
+// for a transaction that [Store.Guard] or [Store.PutTx] has let in. On PostgreSQL
+// it ends that transaction's session after 10 seconds, if it has a lower token.
 func (s *Store) Fence(ctx context.Context, name string, token int64) (fencedstore.Checkpoint, error) {
 	call := s.report.Begin(ctx, contract.OpFence, name, token)
 	c, err := s.fence(ctx, name, token)
@@ -88,9 +85,10 @@ func (s *Store) fence(ctx context.Context, name string, token int64) (c fencedst
 	}
 	l := s.pool.borrow()
 	defer l.end()
+	v := (&values{name: name, token: token, lift: 1}).waitingIn(ctx)
 	// A sweep can take the row between the two statements, if FenceFor is tiny.
 	for range 8 {
-		if _, err := l.exec(ctx, s.sql.raise, &values{name: name, token: token}); err != nil {
+		if _, err := l.exec(ctx, s.sql.guard, v); err != nil {
 			return c, l.outcome(err, "")
 		}
 		// Returning the data from the statement above would save a trip, but a

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 )
@@ -20,18 +21,17 @@ func (s *Store) WriteMark(ctx context.Context, name string) (mark int64, err err
 	return mark, wrap("read the write mark", err)
 }
 
-// EndFrozenWriter is for a successor whose [Store.Fence] is kept waiting. The
-// server's idle limit misses a client that freezes between two messages of a
-// statement or a pipeline. If such a client has name locked, under a lower
-// token, and has been silent for the store's idle limit, EndFrozenWriter ends
-// its session and returns true.
+// EndFrozenWriter ends each session that is writing under name with a lower
+// token, and has started no statement for the store's idle limit, or 10 seconds.
+// The store's own calls do that when they are kept waiting, so it is for a
+// successor whose fence was raised in some other way.
 //
 // The store's role must be the writer's, or have pg_read_all_stats and
 // pg_signal_backend.
 func (s *Store) EndFrozenWriter(ctx context.Context, name string, token int64) (ended bool, err error) {
 	var sessions int64
 	if err = cmp.Or(s.needPostgres(), contract.CheckFence(name, token)); err == nil {
-		err = s.pool.scan(ctx, s.sql.endFrozen, &values{name: name, token: token, limit: s.idleLimit.Milliseconds()}, &sessions)
+		err = s.pool.scan(ctx, s.sql.endFrozen, &values{name: name, token: token, limit: cmp.Or(s.idleLimit, 10*time.Second).Milliseconds()}, &sessions)
 	}
 	return sessions > 0, wrap("end a frozen writer", err)
 }

@@ -8,7 +8,8 @@ import (
 // Sweep frees what retention no longer keeps: checkpoints past KeepFor, which
 // are hidden already, and fences past FenceFor, which hold until it runs. It
 // returns the number of names from which it removed something, even with an
-// error. It never removes the fence of a name that a protected table has used.
+// error. The fence of a name that a protected table has used stays until FenceFor
+// after the name is retired: see [Store.Retire].
 //
 // Call it now and then. It may run beside writers and other sweeps. It reads
 // through the table of names, and locks one name at a time.
@@ -32,7 +33,7 @@ func (s *Store) Sweep(ctx context.Context) (names int64, err error) {
 // sweep returns how many rows it changed. Each statement checks its own
 // condition, so a name that has been written since it was listed is left alone.
 func (s *Store) sweep(ctx context.Context, name string) (total int64, err error) {
-	for _, stmt := range []statement{s.sql.expire, s.sql.trim, s.sql.forget} {
+	for _, stmt := range s.sql.sweep {
 		rows, err := s.pool.exec(ctx, stmt, &values{name: name})
 		if err != nil {
 			return total, err

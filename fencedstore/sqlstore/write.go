@@ -64,6 +64,14 @@ func (s *Store) commit(ctx context.Context, r *request) (result, error) {
 	}
 	l := s.pool.borrow()
 	defer l.end()
+	if s.pool.dialect == Postgres {
+		// A writer that has not called Fence may be behind a frozen predecessor.
+		v := (&values{name: r.Name, token: r.Token}).waitingIn(ctx)
+		l.unblock = func() error {
+			_, err := s.pool.exec(ctx, s.sql.guard, v)
+			return err
+		}
+	}
 	res, err := s.decide(ctx, l, r)
 	if err == nil || contract.Settles(err, r.Expect) {
 		return res, err

@@ -11,6 +11,22 @@ CREATE TABLE IF NOT EXISTS "fencepost_protected" (
     PRIMARY KEY (table_schema, table_name)
 );
 
+-- A data-only restore must neither fail on the list, nor make it disagree with the triggers.
+CREATE OR REPLACE FUNCTION "fencepost_unlisted"() RETURNS trigger
+LANGUAGE plpgsql AS $BODY$
+DECLARE
+    listed boolean;
+BEGIN
+    EXECUTE format('SELECT true FROM %s WHERE table_schema = $1 AND table_name = $2', TG_RELID::regclass)
+    INTO listed USING NEW.table_schema, NEW.table_name;
+    RETURN CASE WHEN listed THEN NULL ELSE NEW END;
+END
+$BODY$;
+
+IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = $N$"fencepost_protected"$N$::regclass AND tgfoid = to_regproc($N$"fencepost_unlisted"$N$)) THEN
+    CREATE TRIGGER "fencepost_unlisted" BEFORE INSERT ON "fencepost_protected" FOR EACH ROW EXECUTE FUNCTION "fencepost_unlisted"();
+END IF;
+
 -- Finds TABLE or SCHEMA.TABLE, spelt as it is or as PostgreSQL quotes it. NULL
 -- means that there is none.
 CREATE OR REPLACE FUNCTION "fencepost_find"(wanted text) RETURNS regclass
@@ -45,18 +61,57 @@ LANGUAGE sql STABLE AS $BODY$
     SELECT string_agg(format('%s on %s', event, member), ', ')
     FROM "fencepost_family"(root) AS member,
         (VALUES ('INSERT', 5), ('UPDATE', 17), ('DELETE', 9), ('TRUNCATE', 34)) AS needed (event, tgtype)
-    WHERE NOT EXISTS (
+    WHERE NOT "fencepost_armed"() OR NOT EXISTS (
         SELECT FROM pg_trigger t
         WHERE t.tgrelid = member AND t.tgtype = needed.tgtype AND t.tgenabled IN ('O', 'A')
             AND t.tgfoid = to_regproc($N$"fencepost_refuse"$N$))
+$BODY$;
+
+-- Our triggers on a table's family, but for those that a partition has from its parent.
+CREATE OR REPLACE FUNCTION "fencepost_triggers"(root regclass) RETURNS TABLE (member regclass, trigger_name name, before_insert boolean, on_partition boolean)
+LANGUAGE sql STABLE AS $BODY$
+    SELECT member, tgname, tgtype = 7, tgtype <> 34 AND relispartition AND member <> root
+    FROM "fencepost_family"(root) AS member JOIN pg_trigger ON tgrelid = member JOIN pg_class c ON c.oid = member
+    WHERE tgfoid = to_regproc($N$"fencepost_refuse"$N$) AND tgparentid = 0
+$BODY$;
+
+-- The protected table of which member is a partition, or NULL.
+CREATE OR REPLACE FUNCTION "fencepost_parent"(member regclass) RETURNS regclass
+LANGUAGE sql STABLE AS $BODY$
+    SELECT relid FROM pg_partition_ancestors(member) JOIN pg_trigger ON tgrelid = relid
+    WHERE relid <> member AND tgfoid = to_regproc($N$"fencepost_refuse"$N$) AND tgparentid = 0 AND tgtype <> 34 LIMIT 1
+$BODY$;
+
+-- Locks a table. Its users queue behind a lock that waits, so each wait is
+-- short at first, and is followed by as long a pause.
+CREATE OR REPLACE FUNCTION "fencepost_seize"(root regclass, lock_mode text) RETURNS void
+LANGUAGE plpgsql AS $BODY$
+DECLARE
+    callers_timeout CONSTANT bigint := "fencepost_timeout"('lock_timeout');
+    wait_ms bigint := 200;
+BEGIN
+    LOOP
+        BEGIN
+            PERFORM set_config('lock_timeout', coalesce(callers_timeout, wait_ms)::text, true);
+            EXECUTE format('LOCK TABLE %s IN %s MODE', root, lock_mode);
+            PERFORM set_config('lock_timeout', coalesce(callers_timeout, 0)::text, true);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF callers_timeout > 0 THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep(wait_ms / 1000.0);
+            wait_ms := 2 * wait_ms;
+        END;
+    END LOOP;
+END
 $BODY$;
 
 CREATE OR REPLACE FUNCTION "fencepost_unprotect"(wanted text) RETURNS void
 LANGUAGE plpgsql AS $BODY$
 DECLARE
     root CONSTANT regclass := "fencepost_find"(wanted);
-    member regclass;
-    trigger_name name;
+    t record;
 BEGIN
     LOCK TABLE "fencepost_protected" IN SHARE ROW EXCLUSIVE MODE;
     IF root IS NULL THEN -- it may have been dropped while it was protected
@@ -67,70 +122,99 @@ BEGIN
             RAISE invalid_parameter_value USING MESSAGE = format('fencepost: there is no table %L', wanted);
         END IF;
         RETURN;
+    ELSIF "fencepost_parent"(root) IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('fencepost: %s is protected as a partition of %s: unprotect that', root, "fencepost_parent"(root));
     END IF;
-    FOR member IN SELECT "fencepost_family"(root) LOOP
-        FOR trigger_name IN SELECT tgname FROM pg_trigger WHERE tgrelid = member AND tgfoid = to_regproc($N$"fencepost_refuse"$N$) LOOP
-            EXECUTE format('DROP TRIGGER %I ON %s', trigger_name, member);
-        END LOOP;
-        DELETE FROM "fencepost_protected" USING pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE c.oid = member AND (table_schema, table_name) = (n.nspname, c.relname);
+    FOR t IN SELECT * FROM "fencepost_triggers"(root) LOOP
+        PERFORM "fencepost_seize"(root, 'ACCESS EXCLUSIVE');
+        EXECUTE format('DROP TRIGGER %I ON %s', t.trigger_name, t.member);
     END LOOP;
+    PERFORM "fencepost_unlist"(root);
+END
+$BODY$;
+
+-- Takes a table's family off the list, also as it was before its schema was renamed.
+CREATE OR REPLACE FUNCTION "fencepost_unlist"(root regclass) RETURNS void
+LANGUAGE sql AS $BODY$
+    DELETE FROM "fencepost_protected" USING "fencepost_family"(root) AS member JOIN pg_class c ON c.oid = member
+    WHERE table_name = c.relname AND coalesce(to_regnamespace(quote_ident(table_schema)), c.relnamespace) = c.relnamespace
+$BODY$;
+
+-- Refuses a protection that cannot be made. Otherwise it returns the table to
+-- protect, which for a partition of a protected table is that table.
+CREATE OR REPLACE FUNCTION "fencepost_vet"(wanted text, name_column text, prefix text, needs_token boolean) RETURNS regclass
+LANGUAGE plpgsql AS $BODY$
+DECLARE
+    root CONSTANT regclass := "fencepost_find"(wanted);
+    parent CONSTANT regclass := "fencepost_parent"(root);
+    problem text;
+BEGIN
+    IF root IS NULL THEN
+        problem := format('there is no table %L: make it first, or give its schema', wanted);
+    ELSIF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = root AND attname::text = name_column AND attnum > 0 AND NOT attisdropped) THEN
+        problem := format('%s has no column %L', root, name_column);
+    ELSIF root IN ($N$"fencepost_checkpoints"$N$::regclass, $N$"fencepost_history"$N$::regclass,
+            $N$"fencepost_protected"$N$::regclass, $N$"fencepost_uncommitted"$N$::regclass) THEN
+        problem := format('%s is a table of the store itself', root);
+    ELSIF parent IS NOT NULL AND NOT EXISTS (
+        SELECT FROM "fencepost_protected" p JOIN pg_class c ON c.oid = parent JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE p = (n.nspname::text COLLATE "default", c.relname::text COLLATE "default", name_column, prefix, needs_token)::"fencepost_protected")
+    THEN
+        problem := format('%s is a partition of %s, which is protected with other settings: protect that', root, parent);
+    ELSE
+        RETURN coalesce(parent, root);
+    END IF;
+    RAISE invalid_parameter_value USING MESSAGE = 'fencepost: ' || problem;
 END
 $BODY$;
 
 CREATE OR REPLACE FUNCTION "fencepost_protect"(wanted text, name_column text, prefix text DEFAULT '', needs_token boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $BODY$
 DECLARE
-    root CONSTANT regclass := "fencepost_find"(wanted);
+    root CONSTANT regclass := "fencepost_vet"(wanted, name_column, prefix, needs_token);
     ours CONSTANT text := (parse_ident($N$"fencepost_admit"$N$))[1];
+    -- Replacing a trigger holds up no reader. Dropping one does.
+    verb CONSTANT text := CASE WHEN current_setting('server_version_num')::int >= 140000 THEN 'CREATE OR REPLACE' ELSE 'CREATE' END;
     listing "fencepost_protected";
-    col pg_attribute;
     member regclass;
     old_admitted text;
     new_admitted text;
     t record;
 BEGIN
-    SELECT * INTO col FROM pg_attribute WHERE attrelid = root AND attname::text = name_column AND attnum > 0 AND NOT attisdropped;
-    IF root IS NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('fencepost: there is no table %L: make it first, or give its schema', wanted);
-    ELSIF NOT FOUND THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('fencepost: %s has no column %L', root, name_column);
-    ELSIF root IN ($N$"fencepost_checkpoints"$N$::regclass, $N$"fencepost_history"$N$::regclass, $N$"fencepost_protected"$N$::regclass) THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('fencepost: %s is a table of the store itself', root);
-    END IF;
-
     SELECT n.nspname, c.relname, name_column, prefix, needs_token INTO listing
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = root;
-    IF "fencepost_gaps"(root) IS NULL AND EXISTS (SELECT FROM "fencepost_protected" p WHERE p = listing) THEN
+    IF "fencepost_gaps"(root) IS NULL AND EXISTS (SELECT FROM "fencepost_protected" p WHERE p = listing)
+        AND NOT EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE before_insert)
+    THEN
         RETURN; -- without a lock that would hold up its writers
     END IF;
-    PERFORM "fencepost_unprotect"(wanted);
+    LOCK TABLE "fencepost_protected" IN SHARE ROW EXCLUSIVE MODE;
+    IF EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE verb = 'CREATE' OR before_insert OR on_partition OR NOT starts_with(trigger_name, ours)) THEN
+        PERFORM "fencepost_unprotect"(format('%I.%I', listing.table_schema, listing.table_name));
+    END IF;
+    PERFORM "fencepost_seize"(root, 'SHARE ROW EXCLUSIVE'), "fencepost_unlist"(root);
     INSERT INTO "fencepost_protected" SELECT listing.*;
 
     -- The check is the trigger's condition, where the column is read directly:
     -- a trigger function could reach it only by copying the whole row.
     SELECT max(call) FILTER (WHERE side = 'OLD'), max(call) FILTER (WHERE side = 'NEW') INTO old_admitted, new_admitted
-    FROM unnest(ARRAY['OLD', 'NEW']) AS side, format(
-        CASE WHEN col.atttypid = 'bytea'::regtype
+    FROM pg_attribute, unnest(ARRAY['OLD', 'NEW']) AS side, format(
+        CASE WHEN atttypid = 'bytea'::regtype
             THEN '%s(convert_to(%L, ''UTF8'') || %s.%I, %L)'
             ELSE '%s(convert_to(%L || %s.%I::text, ''UTF8''), %L)' END,
-        $N$"fencepost_admit"$N$, prefix, side, name_column, needs_token) AS call;
+        $N$"fencepost_admit"$N$, prefix, side, name_column, needs_token) AS call
+    WHERE attrelid = root AND attname::text = name_column;
 
     FOR member IN SELECT "fencepost_family"(root) LOOP
-        EXECUTE format('CREATE TRIGGER %I BEFORE TRUNCATE ON %s EXECUTE FUNCTION %s()', ours || '_truncate', member, $N$"fencepost_refuse"$N$);
+        EXECUTE format('%s TRIGGER %I BEFORE TRUNCATE ON %s EXECUTE FUNCTION %s()', verb, ours || '_truncate', member, $N$"fencepost_refuse"$N$);
         -- A partition gets its row triggers from its parent.
         CONTINUE WHEN member <> root AND (SELECT relispartition FROM pg_class WHERE oid = member);
+        -- AFTER sees the row as it is stored, whatever defaults, conflicts and other triggers made of it.
         FOR t IN SELECT * FROM (VALUES
-            -- AFTER sees the row as it is stored, whatever other triggers made of it.
-            (ours || '_insert', 'AFTER INSERT', new_admitted),
-            (ours || '_update', 'AFTER UPDATE', old_admitted || ' AND ' || new_admitted),
-            (ours || '_delete', 'AFTER DELETE', old_admitted),
-            -- Locking the fence before the new key keeps inserts from deadlocking.
-            -- Triggers fire in order of name, so "~" comes after the user's own.
-            ('~' || ours, 'BEFORE INSERT', CASE WHEN col.attgenerated = '' THEN new_admitted END)
-        ) AS triggers (name, event, admitted) WHERE admitted IS NOT NULL LOOP
-            EXECUTE format('CREATE TRIGGER %I %s ON %s FOR EACH ROW WHEN (NOT (%s)) EXECUTE FUNCTION %s()',
-                t.name, t.event, member, t.admitted, $N$"fencepost_refuse"$N$);
+            ('insert', new_admitted), ('update', old_admitted || ' AND ' || new_admitted), ('delete', old_admitted)
+        ) AS triggers (event, admitted) LOOP
+            EXECUTE format('%s TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (NOT (%s)) EXECUTE FUNCTION %s()',
+                verb, ours || '_' || t.event, t.event, member, t.admitted, $N$"fencepost_refuse"$N$);
         END LOOP;
     END LOOP;
 END

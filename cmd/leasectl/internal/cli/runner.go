@@ -72,6 +72,8 @@ type runner struct {
 	path  string
 	args  []string
 	db    *database.Database // nil without sql.url
+	// pgOptions says that a client can connect to db with PGOPTIONS.
+	pgOptions bool
 
 	supervisor supervise.Supervisor
 	// watchers has a func() for each name that is running, which its events call.
@@ -106,7 +108,10 @@ func (a *app) newRunner(cmd *cobra.Command, flags commandFlags, command []string
 		r.db, err = a.openDatabaseIfSet(r.settings)
 	}
 	if r.db != nil {
-		if err = a.ask(cmd.Context(), r.db.Address, r.db.Reach); err != nil {
+		if err = a.ask(cmd.Context(), r.db.Address, func(ctx context.Context) (err error) {
+			r.pgOptions, err = r.db.ForCommands(ctx, r.logger)
+			return err
+		}); err != nil {
 			err = &exitError{statusUnavailable, err}
 		}
 	}
@@ -147,7 +152,7 @@ func (r *runner) raiseFence(ctx context.Context, lease *redislease.Lease) error 
 	defer context.AfterFunc(lease.Context(), cancel)()
 	// Waiting for the last holder's transaction is no stall of ours.
 	defer r.watchProgress(lease, func(context.Context) bool { return true })()
-	return r.db.RaiseFence(ctx, lease, r.logger)
+	return r.db.RaiseFence(ctx, lease)
 }
 
 // run runs the command under lease. job and more, which is for its environment,
@@ -166,8 +171,10 @@ func (r *runner) run(lease *redislease.Lease, job supervise.Job, more map[string
 		"LEASE_PROGRESS": progress.path,
 	}
 	if r.fences(lease) && r.db.Dialect == sqlstore.Postgres {
-		// Of two values for a setting, PostgreSQL takes the later.
-		variables["PGOPTIONS"] = strings.TrimLeft(os.Getenv("PGOPTIONS")+" -c fencepost.token="+variables["LEASE_TOKEN"], " ")
+		if r.pgOptions {
+			// Of two values for a setting, PostgreSQL takes the later.
+			variables["PGOPTIONS"] = strings.TrimLeft(os.Getenv("PGOPTIONS")+" -c fencepost.token="+variables["LEASE_TOKEN"], " ")
+		}
 		defer r.watchProgress(lease, r.committed(lease.Name()))()
 	}
 

@@ -14,8 +14,11 @@ import (
 
 func (a *app) sqlCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "sql", Short: "Set up a SQL database, and have PostgreSQL fence its tables"}
-	cmd.PersistentFlags().Bool("print", false, "print the SQL for PostgreSQL, and do not connect")
-	cmd.AddCommand(a.sqlMigrateCommand(), a.sqlProtectCommand(), a.sqlUnprotectCommand())
+	for _, change := range []*cobra.Command{a.sqlMigrateCommand(), a.sqlProtectCommand(), a.sqlUnprotectCommand()} {
+		change.Flags().Bool("print", false, "print the SQL for PostgreSQL, and do not connect")
+		cmd.AddCommand(change)
+	}
+	cmd.AddCommand(a.sqlRetireCommand(), a.sqlSweepCommand())
 	return cmd
 }
 
@@ -59,7 +62,7 @@ func (a *app) changeDatabase(cmd *cobra.Command, change sqlChange) error {
 func (a *app) sqlMigrateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "migrate",
-		Short:             "Make the store's tables and, in PostgreSQL, fencepost_fence",
+		Short:             "Make the store's tables and PostgreSQL's functions, or bring them up to date",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -128,6 +131,9 @@ its transaction's token equals that name's fence. 'leasectl run' and 'leasectl f
 raise the fence, and put the token in their command's PGOPTIONS.`,
 		Example: "  leasectl sql protect --langgraph\n  leasectl sql protect shop.orders --column id --name-prefix order/",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("strict") {
+				like.Strict = flags.langGraph
+			}
 			tables, names := flags.choose(args, like)
 			return a.changeDatabase(cmd, sqlChange{
 				script: func(prefix string) (string, error) { return sqlstore.ProtectSQL(prefix, tables...) },
@@ -139,7 +145,7 @@ raise the fence, and put the token in their command's PGOPTIONS.`,
 	flags.declare(cmd)
 	cmd.Flags().StringVar(&like.Column, "column", "", "the `COLUMN` that names a row's lease")
 	cmd.Flags().StringVar(&like.NamePrefix, "name-prefix", "", "`TEXT` that comes before the column's value in the lease's name")
-	cmd.Flags().BoolVar(&like.Strict, "strict", false, "refuse a write with no token even if its name has never been fenced")
+	cmd.Flags().BoolVar(&like.Strict, "strict", false, "refuse a write with no token even if its name has never been fenced (default true with --langgraph)")
 	cmd.MarkFlagsOneRequired("column", "langgraph")
 	cmd.MarkFlagsMutuallyExclusive("column", "langgraph")
 	return cmd

@@ -3,10 +3,10 @@ package database
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"os"
@@ -16,7 +16,6 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/fencepost/fencepost/fencedstore"
@@ -29,6 +28,8 @@ type Database struct {
 	Dialect sqlstore.Dialect
 	Store   *sqlstore.Store
 	Address string // with no secret in it
+
+	postgres *pgx.ConnConfig
 }
 
 // A Mode says what to do about a SQLite file that is not there.
@@ -52,7 +53,7 @@ func Open(address string, mode Mode, timeout time.Duration, opts fencedstore.Opt
 	scheme, _, _ = strings.Cut(strings.ToLower(scheme), "+") // as in postgresql+psycopg
 	switch scheme {
 	case "postgres", "postgresql":
-		db, err = openPostgres("postgres:"+rest, timeout)
+		db, err = openPostgres("postgres:"+rest, timeout, cmp.Or(opts.Logger, slog.Default()))
 	case "mysql", "mariadb":
 		db, err = openMySQL(strings.TrimPrefix(rest, "//"), timeout)
 	case "sqlite", "sqlite3", "file":
@@ -63,7 +64,6 @@ func Open(address string, mode Mode, timeout time.Duration, opts fencedstore.Opt
 	if err != nil {
 		return nil, fmt.Errorf("sql.url: %w", err)
 	}
-	opts.Replicas = 0 // that setting is Redis's
 	if db.Store, err = sqlstore.New(db.Pool, db.Dialect, opts); err != nil {
 		return nil, errors.Join(err, db.Pool.Close())
 	}
@@ -84,37 +84,6 @@ func parse(address string) (*url.URL, error) {
 		return nil, errSyntax
 	}
 	return u, nil
-}
-
-func openPostgres(address string, timeout time.Duration) (*Database, error) {
-	u, err := parse(address)
-	if err != nil {
-		return nil, err
-	}
-	load := func() (*pgx.ConnConfig, error) {
-		config, err := pgx.ParseConfig(address)
-		if err != nil {
-			return nil, cmp.Or(errors.Unwrap(err), errors.New("one of its options is not valid"))
-		}
-		config.ConnectTimeout = cmp.Or(config.ConnectTimeout, timeout)
-		if !u.Query().Has("default_query_exec_mode") {
-			config.DefaultQueryExecMode = pgx.QueryExecModeExec // which works through a pooler too
-		}
-		return config, nil
-	}
-	config, err := load()
-	if err != nil {
-		return nil, err
-	}
-	// Password files and certificates are read again, unless they are half replaced.
-	pool := stdlib.OpenDB(*config, stdlib.OptionBeforeConnect(func(_ context.Context, next *pgx.ConnConfig) error {
-		if fresh, err := load(); err == nil {
-			*next = *fresh
-		}
-		return nil
-	}))
-	shown := url.URL{Scheme: "postgres", Host: u.Host, Path: "/" + config.Database}
-	return &Database{Pool: pool, Dialect: sqlstore.Postgres, Address: shown.String()}, nil
 }
 
 // driversAddress is how the Go driver writes an address: tcp(host:port) or unix(path).

@@ -2,18 +2,17 @@ package database
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
-	"github.com/fencepost/fencepost/internal/pause"
 )
 
-// raiseWithin leaves time for several frozen writers to reach the idle limit.
+// raiseWithin leaves time for several frozen writers to be ended.
 const raiseWithin = time.Minute
 
 // Reach fails unless the database answers, and has the store's tables.
@@ -27,16 +26,41 @@ func (db *Database) Reach(ctx context.Context) error {
 	return nil
 }
 
+// TryFence raises a fence of its own, in a transaction that it rolls back.
+func (db *Database) TryFence(ctx context.Context) error {
+	tx, err := db.Pool.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	return db.Store.Guard(ctx, tx, fencedstore.Static("leasectl-trial/"+rand.Text(), 1))
+}
+
+// ForCommands is Reach before commands are run. It warns of what would leave
+// their writes unfenced, and reports whether they can be given PGOPTIONS.
+func (db *Database) ForCommands(ctx context.Context, log *slog.Logger) (pgOptions bool, err error) {
+	if err := db.Reach(ctx); err != nil || db.Dialect != sqlstore.Postgres {
+		return false, err
+	}
+	if err := db.TryFence(ctx); err != nil {
+		return false, fmt.Errorf("%s: %w", db.Address, err)
+	}
+	unprotected, _, err := db.LangGraph(ctx)
+	if unprotected != "" {
+		log.Warn("LangGraph's tables are not protected, so a stale worker can write them. "+LangGraphAdvice, "tables", unprotected)
+	}
+	options, optionsErr := db.TryOptions(ctx)
+	if options != OptionsArrive {
+		log.Warn("a pooler keeps PGOPTIONS from the database, so they cannot carry the token. " + OptionsAdvice)
+	}
+	return options != OptionsRefused, errors.Join(err, optionsErr)
+}
+
 // RaiseFence shuts out every earlier holder of h's name, or ends h if it has
 // been overtaken. It may have to wait for a writer that has frozen.
-func (db *Database) RaiseFence(ctx context.Context, h fencedstore.Holder, log *slog.Logger) error {
-	var evicting sync.WaitGroup
-	defer evicting.Wait()
+func (db *Database) RaiseFence(ctx context.Context, h fencedstore.Holder) error {
 	ctx, cancel := context.WithTimeout(ctx, raiseWithin)
 	defer cancel()
-	if db.Dialect == sqlstore.Postgres {
-		evicting.Go(func() { db.evict(ctx, h, log) })
-	}
 	if _, err := fencedstore.Open(ctx, &unusedToken{Store: db.Store}, h); err != nil {
 		return fmt.Errorf("raise the fence in %s: %w", db.Address, err)
 	}
@@ -71,15 +95,3 @@ func (e usedTokenError) Error() string {
 }
 
 func (usedTokenError) Is(target error) bool { return target == fencedstore.ErrFenced }
-
-// evict ends frozen writers that PostgreSQL does not, until ctx ends.
-func (db *Database) evict(ctx context.Context, h fencedstore.Holder, log *slog.Logger) {
-	for pause.For(ctx, time.Second) {
-		switch ended, err := db.Store.EndFrozenWriter(ctx, h.Name(), h.Token()); {
-		case ended:
-			log.Warn("ended the database session of a frozen writer", "name", h.Name())
-		case err != nil && ctx.Err() == nil:
-			log.Warn("the fence is still to be raised", "name", h.Name(), "error", err)
-		}
-	}
-}

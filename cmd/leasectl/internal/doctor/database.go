@@ -2,12 +2,10 @@ package doctor
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"strings"
 
 	"github.com/fencepost/fencepost/cmd/leasectl/internal/database"
-	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
 )
 
@@ -20,7 +18,8 @@ func ExamineDatabase(ctx context.Context, db *database.Database, bound func(cont
 	}
 	findings = append(findings, p.check(ctx, "sql_fence", d.fence))
 	if db.Dialect == sqlstore.Postgres {
-		findings = append(findings, p.check(ctx, "sql_durability", d.durability), p.check(ctx, "sql_protection", d.protection))
+		findings = append(findings, p.check(ctx, "sql_durability", d.durability), p.check(ctx, "sql_protection", d.protection),
+			p.check(ctx, "sql_takeover", d.takeover), p.check(ctx, "sql_pooler", d.pooler))
 	}
 	return findings
 }
@@ -40,17 +39,11 @@ func (d databaseChecks) connection(ctx context.Context) Finding {
 	return finding(OK, version, "")
 }
 
-// fence raises one for real, in a transaction that it rolls back.
 func (d databaseChecks) fence(ctx context.Context) Finding {
 	if err := d.Reach(ctx); err != nil {
 		return finding(Fail, err.Error(), "Run 'leasectl sql migrate', with the same prefix, and let this user read the store's tables.")
 	}
-	tx, err := d.Pool.BeginTx(ctx, nil)
-	if err == nil {
-		defer func() { _ = tx.Rollback() }()
-		err = d.Store.Guard(ctx, tx, fencedstore.Static("leasectl-doctor/"+rand.Text(), 1))
-	}
-	if err != nil {
+	if err := d.TryFence(ctx); err != nil {
 		return finding(Fail, err.Error(), "Connect to the primary, as a user who may insert and update in the store's tables.")
 	}
 	return finding(OK, "a fence can be raised", "")
@@ -78,6 +71,10 @@ func (d databaseChecks) protection(ctx context.Context) Finding {
 	if err != nil {
 		return finding(Fail, err.Error(), "Run 'leasectl sql migrate', and let this user read the store's tables.")
 	}
+	unprotected, lax, err := d.LangGraph(ctx)
+	if err != nil {
+		return finding(Unchecked, "could not check: "+err.Error(), "")
+	}
 	var names, problems []string
 	for _, table := range tables {
 		names = append(names, table.Table)
@@ -88,6 +85,8 @@ func (d databaseChecks) protection(ctx context.Context) Finding {
 	switch {
 	case len(problems) > 0:
 		return finding(Fail, strings.Join(problems, "; "), "Run 'leasectl sql protect' again, or 'leasectl sql unprotect' for a table that is gone.")
+	case unprotected != "":
+		return finding(Fail, "LangGraph's tables are not protected, so a stale worker can fork a thread: "+unprotected, database.LangGraphAdvice)
 	case len(tables) == 0:
 		return finding(OK, "no table is protected", "")
 	}
@@ -99,5 +98,45 @@ func (d databaseChecks) protection(ctx context.Context) Finding {
 		return finding(Warn, fmt.Sprintf("%s; at %s, one of two transactions that overlap under a name fails", protected, level),
 			"Use read committed for workers that write in parallel and do not retry, as LangGraph does.")
 	}
+	if lax != "" {
+		return finding(Warn, "LangGraph's tables are not strict, so workers with no lease can fork a new thread: "+lax,
+			"Once every worker runs under a lease, protect them again without --strict=false.")
+	}
 	return finding(OK, protected, "")
+}
+
+// beyondReachSQL lists the other roles that may write where a fence applies, and
+// whose sessions ours may not end. A superuser counts only while it is
+// writing, since every database has one.
+const beyondReachSQL = `
+	SELECT coalesce(string_agg(rolname, ', ' ORDER BY rolname), '') FROM pg_roles r
+	WHERE rolcanlogin AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user)
+		AND (rolsuper OR NOT pg_has_role(r.oid, 'USAGE') AND NOT pg_has_role('pg_signal_backend', 'USAGE'))
+		AND (NOT rolsuper OR EXISTS (SELECT FROM pg_stat_activity WHERE usesysid = r.oid AND datname = current_database() AND backend_xid IS NOT NULL))
+		AND EXISTS (
+			SELECT FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid
+			WHERE proname LIKE '%\_refuse' AND has_table_privilege(r.oid, tgrelid, 'INSERT, UPDATE, DELETE'))`
+
+func (d databaseChecks) takeover(ctx context.Context) Finding {
+	var roles string
+	switch err := d.Pool.QueryRowContext(ctx, beyondReachSQL).Scan(&roles); {
+	case err != nil:
+		return finding(Unchecked, "could not check: "+err.Error(), "")
+	case roles != "":
+		return finding(Warn, "this role cannot end a frozen writer of a protected table that connects as "+roles,
+			"GRANT pg_signal_backend to this role, or have it and the workers connect as one role. Do not run workers as a superuser.")
+	}
+	return finding(OK, "a frozen writer can be ended", "")
+}
+
+func (d databaseChecks) pooler(ctx context.Context) Finding {
+	switch options, err := d.TryOptions(ctx); {
+	case err != nil:
+		return finding(Unchecked, "could not check: "+err.Error(), "")
+	case options == database.OptionsRefused:
+		return finding(Warn, "a pooler refuses PGOPTIONS, so 'leasectl run' does not put the token there", database.OptionsAdvice)
+	case options == database.OptionsDropped:
+		return finding(Warn, "a pooler ignores PGOPTIONS, so the token of 'leasectl run' does not arrive", database.OptionsAdvice)
+	}
+	return finding(OK, "PGOPTIONS reaches the server", "")
 }
