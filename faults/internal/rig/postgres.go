@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/fencepost/fencepost/faults/internal/worker"
 	"github.com/fencepost/fencepost/fencedstore"
@@ -95,6 +96,16 @@ func (p *Postgres) HeldCommits(ctx context.Context) (n int, err error) {
 // TerminateHeld has the server end those connections.
 func (p *Postgres) TerminateHeld(ctx context.Context) error {
 	return p.exec(ctx, "SELECT pg_terminate_backend(pid)"+heldCommits)
+}
+
+// Stuck counts the writers of protected tables that have waited for their client, inside a
+// statement, for longer than d.
+func (p *Postgres) Stuck(ctx context.Context, d time.Duration) (n int, err error) {
+	err = p.db.QueryRowContext(ctx, `
+		SELECT count(*) FROM pg_stat_activity
+		WHERE state = 'active' AND wait_event = 'ClientRead' AND query LIKE 'COPY %' AND query_start < now() - $1::interval
+			AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')`, d).Scan(&n)
+	return n, err
 }
 
 func (p *Postgres) exec(ctx context.Context, statements ...string) error {

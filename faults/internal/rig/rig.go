@@ -43,6 +43,7 @@ type Layout struct {
 	Redis     Redis
 	Postgres  bool // it keeps the checkpoints
 	OwnTables bool // in tables of the workers' own, which are protected
+	Streams   bool // and their transactions end with a slow statement
 	Steady    bool // no failover is wanted, so a busy machine must not cause one
 }
 

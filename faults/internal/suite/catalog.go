@@ -39,6 +39,7 @@ var (
 	steadyCluster  = rig.Layout{Redis: rig.Cluster, Steady: true}
 	postgres       = rig.Layout{Postgres: true}
 	protected      = rig.Layout{Postgres: true, OwnTables: true}
+	streaming      = rig.Layout{Postgres: true, OwnTables: true, Streams: true}
 )
 
 // catalog is the table. A round checks its row's promises, and no others.
@@ -88,6 +89,7 @@ var catalog = []fault{
 	{name: "pg-cut-commit", what: "Checkpoints in PostgreSQL: connections cut in mid-commit", promises: check.All, layout: postgres, inject: cutCommit},
 
 	{name: "protected-stop-holder", what: "Protected tables: SIGSTOP of a holder", promises: check.All, layout: protected, inject: stopHolder},
+	{name: "protected-stop-statement", what: "Protected tables: SIGSTOP of a holder in mid-statement", promises: check.All, layout: streaming, inject: stopInStatement},
 	{name: "protected-flush", what: "Protected tables: `FLUSHALL`", promises: overlap, layout: protected, inject: flush},
 
 	{name: "kinds-stop-holder", what: "Every kind of lease: SIGSTOP of a holder", promises: check.AllKinds, inject: stopHolder},

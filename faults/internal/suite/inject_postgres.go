@@ -2,9 +2,39 @@ package suite
 
 import (
 	"errors"
+	"time"
 
 	"github.com/fencepost/fencepost/faults/internal/history"
 )
+
+// stopInStatement freezes a holder while the server waits for the rest of a
+// statement, and wakes it only when a successor has ended that session.
+func stopInStatement(r *round) (history.Time, error) {
+	const moment = ttl / 10
+	var stuck int
+	var stuckErr error
+	w, err := r.catch("a holder in mid-statement", func(d doing) bool {
+		if d.holding() {
+			time.Sleep(moment)
+			stuck, stuckErr = r.rig.Postgres.Stuck(r.ctx, moment)
+		}
+		return d.holding() && (stuck > 0 || stuckErr != nil)
+	})
+	if err := errors.Join(err, stuckErr); err != nil {
+		return 0, err
+	}
+	at := r.crew.Note("SIGSTOP %s in mid-statement, which holds %v", w.Spec.Process, doingNow(w).holds)
+	err = r.await("its session to be ended, and a takeover", func() bool {
+		stuck, stuckErr = r.rig.Postgres.Stuck(r.ctx, moment)
+		_, recovered := r.recovered(at)
+		return stuck == 0 && recovered || stuckErr != nil
+	})
+	if err := errors.Join(err, stuckErr); err != nil {
+		return 0, err
+	}
+	r.crew.Note("SIGCONT %s", w.Spec.Process)
+	return at, w.Thaw()
+}
 
 // cutCommit stops commits after their commit record is written, and then ends
 // their connections, from the server's side or the network's. Those writes are

@@ -101,13 +101,14 @@ func (r *round) hire() (err error) {
 		spec.Servers.Postgres = r.rig.Postgres.DSNVia(r.sqlRelay.Addr())
 	}
 	if r.layout.OwnTables {
-		// A worker can freeze before its commit. Without the triggers nothing else would end that.
-		limit := "fencepost.idle_limit_ms"
+		// A worker can freeze before its commit. Its successor ends it after half of
+		// statement_timeout, but without the triggers it would not know whom to end.
+		limit := fmt.Sprint("&statement_timeout=", 4*ttl.Milliseconds())
 		if r.defect == worker.NoTrigger {
-			limit = "idle_in_transaction_session_timeout"
+			limit = fmt.Sprint("&idle_in_transaction_session_timeout=", ttl.Milliseconds())
 		}
-		spec.Servers.OwnTables = true
-		spec.Servers.Postgres += fmt.Sprintf("&%s=%d", limit, ttl.Milliseconds())
+		spec.Servers.OwnTables, spec.Servers.Streams = true, r.layout.Streams
+		spec.Servers.Postgres += limit
 	}
 	var via *relay.Relay
 	if r.rig.Server != nil {

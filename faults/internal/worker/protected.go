@@ -5,7 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
@@ -14,7 +20,8 @@ import (
 // OwnTables makes the tables of a program that keeps its own checkpoints.
 const OwnTables = `
 	CREATE TABLE heads (name text PRIMARY KEY, version bigint NOT NULL, token bigint NOT NULL, data bytea);
-	CREATE TABLE writes (name text, key text, version bigint NOT NULL, PRIMARY KEY (name, key))`
+	CREATE TABLE writes (name text, key text, version bigint NOT NULL, PRIMARY KEY (name, key));
+	CREATE TABLE journal (name text)`
 
 // OwnProtection is all that fences them.
 var OwnProtection = []sqlstore.Protection{{Table: "heads", Column: "name"}, {Table: "writes", Column: "name"}}
@@ -24,11 +31,17 @@ var OwnProtection = []sqlstore.Protection{{Table: "heads", Column: "name"}, {Tab
 type ownStore struct {
 	*sqlstore.Store // for Refused
 	db              *sql.DB
+	streams         bool // each write ends with a statement in which the worker can be caught
 }
 
 // transact runs work, and says what became of it in the words of the store's contract.
 func (s ownStore) transact(ctx context.Context, name string, token int64, work func(*sql.Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -41,10 +54,23 @@ func (s ownStore) transact(ctx context.Context, name string, token int64, work f
 		}
 		return err
 	}
+	if s.streams {
+		if err := conn.Raw(func(raw any) error { return stream(ctx, raw.(*stdlib.Conn).Conn().PgConn(), name) }); err != nil {
+			return fmt.Errorf("%w: %w", fencedstore.ErrUnavailable, err)
+		}
+	}
 	if err := tx.Commit(); err != nil {
 		return &fencedstore.UnknownOutcomeError{Err: err}
 	}
 	return nil
+}
+
+// stream keeps the server waiting in mid-statement for a moment. No idle limit would apply to it.
+func stream(ctx context.Context, conn *pgconn.PgConn, name string) error {
+	rows, feed := io.Pipe()
+	time.AfterFunc(3*time.Millisecond, func() { _ = feed.Close() })
+	_, err := conn.CopyFrom(ctx, io.MultiReader(strings.NewReader(name+"\n"), rows), "COPY journal FROM STDIN")
+	return err
 }
 
 func (s ownStore) Fence(ctx context.Context, name string, token int64) (c fencedstore.Checkpoint, err error) {

@@ -66,6 +66,7 @@ type Servers struct {
 	Buffer     int           // the size of each connection's buffers; 0 is go-redis's default
 	Postgres   string        // a DSN; without one, checkpoints go to Redis
 	OwnTables  bool          // they go to OwnTables there, and not to the store's
+	Streams    bool          // and each transaction there ends with a COPY
 }
 
 // Redis returns a new client.
@@ -91,14 +92,13 @@ func (s Servers) Store(rdb redis.UniversalClient, opts fencedstore.Options) (fen
 	const connections = 8 // five workers stay well under PostgreSQL's default limit
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	opts.Replicas = 0
 	store, err := sqlstore.New(db, sqlstore.Postgres, opts)
 	if err != nil {
 		_ = db.Close()
 		return nil, nil, err
 	}
 	if s.OwnTables {
-		return ownStore{store, db}, func() { _ = db.Close() }, nil
+		return ownStore{store, db, s.Streams}, func() { _ = db.Close() }, nil
 	}
 	return store, func() { _ = db.Close() }, nil
 }
