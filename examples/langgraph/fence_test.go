@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -70,23 +71,23 @@ func TestThroughPgBouncer(t *testing.T) {
 	c := onStage(t).scene(t)
 	var database string
 	c.must(c.db.QueryRow("SELECT current_database()").Scan(&database))
-	pooler := sqlservers.PgBouncer(t, c.postgres, "ignore_startup_parameters=options",
-		"[databases]", database+" = host="+strings.Replace(c.postgres.Addr(), ":", " port=", 1))
-	url := strings.Replace(c.databaseURL(database), c.postgres.Addr(), pooler.Addr(), 1)
+	pooler := sqlservers.PgBouncer(t, c.postgres,
+		"[databases]", database+" = user=app password=app host="+strings.Replace(c.postgres.Addr(), ":", " port=", 1))
+	url := strings.Replace(pooler.DSN(), "/postgres?", "/"+database+"?", 1)
 	c.env = append(c.env, "DATABASE_URL="+url, "FENCEPOST_SQL_URL="+url)
 
-	// A token in each transaction gets through. PGOPTIONS is dropped, so that worker is refused.
+	// A token in each transaction gets through. PGOPTIONS cannot, so that worker is refused.
 	showPool(c)
 	c.fails(runThread, "has no token")
 }
 
 func TestPsycopgWriter(t *testing.T) {
-	const writer = "/usr/bin/python3 checks/writer.py 42 " // Debian's, which has python3-psycopg
+	writer := cmp.Or(os.Getenv("FENCEPOST_TEST_PYTHON"), "python3") + " checks/writer.py 42 " // one that has psycopg
 	c := onStage(t).scene(t)
 	c.do(protect)
 	c.do("leasectl run 42 -- " + writer + "a")
 	c.fails(writer+"b", "ZF001: fencepost: the writer has no token")
-	// Frozen inside a pipeline, it holds the fence's row and is not idle.
+	// Frozen inside a pipeline, it has its transaction open, and the server sets no timer.
 	frozen := c.start("leasectl run 42 --ttl 1h -- " + writer + "c freeze")
 	c.until(func() bool { return frozen.LineWith("frozen") != "" || frozen.HasExited() })
 	c.flushRedis()
@@ -97,6 +98,63 @@ func TestPsycopgWriter(t *testing.T) {
 		t.Errorf("the blobs that landed are %q; want aadd", landed)
 	}
 	c.fails(writer+"e", "token 7 is below the fence", "PGOPTIONS=-c fencepost.token=7")
+}
+
+func TestBusyEventLoopLosesNoSave(t *testing.T) {
+	c := onStage(t).scene(t)
+	c.do(protect)
+	busy := c.start("leasectl run 42 -- node checks/busy.js 42")
+	var paused bool
+	c.until(func() bool {
+		c.must(c.db.QueryRow(`SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database()
+			AND backend_xid IS NOT NULL AND state_change < now() - interval '10.2 s'`).Scan(&paused))
+		return paused || busy.HasExited()
+	})
+	c.must(c.finish(busy))
+	if c.said(busy, "done"); !paused {
+		t.Error("no save was paused for more than 10 s")
+	}
+}
+
+func TestRetentionJob(t *testing.T) {
+	c := onStage(t).scene(t)
+	c.do(protect)
+	for _, thread := range []string{"old", "saving", "recent"} {
+		c.do("leasectl run " + thread + " -- node worker.js " + thread)
+	}
+	const asHolder = "SELECT fencepost_hold('%s', fence) FROM fencepost_checkpoints WHERE name = '%[1]s';"
+	for _, thread := range []string{"old", "saving"} {
+		_, err := c.db.Exec(fmt.Sprintf(asHolder+`UPDATE checkpoints SET checkpoint = checkpoint || '{"ts": "2020-01-01T00:00:00Z"}' WHERE thread_id = '%[1]s'`, thread))
+		c.must(err)
+	}
+	// The job finds this thread old, and then meets its holder's save.
+	const save = "INSERT INTO checkpoints (thread_id, checkpoint_id, checkpoint) VALUES ('saving', gen_random_uuid(), jsonb_build_object('ts', now()))"
+	tx, err := c.db.Begin()
+	c.must(err)
+	_, err = tx.Exec(fmt.Sprintf(asHolder, "saving") + save)
+	c.must(err)
+	var token string
+	c.must(tx.QueryRow("SELECT fence FROM fencepost_checkpoints WHERE name = 'saving'").Scan(&token))
+	job := c.start(`psql "$DATABASE_URL" -v ON_ERROR_STOP=1 -f retention.sql`)
+	c.until(func() (waits bool) {
+		c.must(c.db.QueryRow("SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'").Scan(&waits))
+		return waits || job.HasExited()
+	})
+	c.must(errors.Join(tx.Commit(), c.finish(job)))
+	_, err = c.db.Exec("SET LOCAL fencepost.token = " + token + "; " + save)
+	c.must(err)
+
+	c.do("env FENCEPOST_STORE_FENCE_FOR=1ms leasectl sql sweep")
+	for _, names := range []string{
+		"thread_id FROM checkpoints", "thread_id FROM checkpoint_blobs", "thread_id FROM checkpoint_writes",
+		"encode(name, 'escape') FROM fencepost_checkpoints", "encode(name, 'escape') FROM fencepost_history",
+	} {
+		var left string
+		c.must(c.db.QueryRow("SELECT string_agg(DISTINCT name, ' ') FROM (SELECT " + names + ") AS names (name)").Scan(&left))
+		if left != "recent saving" {
+			t.Errorf("%s: got %q; want recent and saving", names, left)
+		}
+	}
 }
 
 func TestValidationSuiteGivesTheSameResults(t *testing.T) {

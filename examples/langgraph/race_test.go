@@ -70,7 +70,7 @@ func (r *race) run(lane int) {
 func (r *race) succeed() {
 	for range 5 {
 		p := r.start("leasectl run 42 --ttl 3s -- node worker.js 42 "+[]string{"sync", ""}[r.rand.IntN(2)],
-			"FENCEPOST_LEASE_TAKEOVER_DELAY=100ms", "PGOPTIONS=-c fencepost.idle_limit_ms=3000")
+			"FENCEPOST_LEASE_TAKEOVER_DELAY=100ms", "FENCEPOST_SQL_URL="+r.url+"&statement_timeout=6000")
 		arrived := false
 		r.converse(func(q question) bool {
 			q.answer("more")

@@ -32,6 +32,7 @@ type scene struct {
 	t         testing.TB
 	ctx       context.Context
 	redis     *servers.Server
+	url       string
 	db        *sql.DB
 	env       []string
 	questions chan question
@@ -53,9 +54,10 @@ func (s *stage) scene(t testing.TB) *scene {
 	context.AfterFunc(t.Context(), cancel)
 	c := &scene{stage: s, t: t, ctx: ctx, redis: servertest.Real(t), questions: make(chan question)}
 	name := fmt.Sprint("scene", s.scenes.Add(1))
-	_, err := s.admin.ExecContext(ctx, "CREATE DATABASE "+name+" TEMPLATE "+template)
+	_, err := s.admin.ExecContext(ctx, "CREATE DATABASE "+name+" OWNER app TEMPLATE "+template)
 	c.must(err)
 	url := s.databaseURL(name)
+	c.url = url
 	c.db, err = sql.Open("pgx", url)
 	c.must(err)
 	t.Cleanup(func() { _ = c.db.Close() })

@@ -96,8 +96,10 @@ func (s *stage) prepare(postgresSettings ...string) (err error) {
 	if s.admin, err = sql.Open("pgx", s.postgres.DSN()); err != nil {
 		return err
 	}
-	if _, err := s.admin.ExecContext(ctx, "CREATE DATABASE "+template); err != nil {
-		return err
+	for _, create := range []string{"CREATE ROLE app LOGIN PASSWORD 'app'", "CREATE DATABASE " + template + " OWNER app"} {
+		if _, err := s.admin.ExecContext(ctx, create); err != nil {
+			return err
+		}
 	}
 	setup := exec.CommandContext(ctx, "node", "setup.js")
 	setup.Env = s.environment(s.databaseURL(template))
@@ -115,8 +117,9 @@ func (s *stage) close() {
 	_ = os.RemoveAll(s.bin)
 }
 
+// databaseURL is for an ordinary role, which owns the database.
 func (s *stage) databaseURL(name string) string {
-	return strings.Replace(s.postgres.DSN(), "/postgres?", "/"+name+"?", 1)
+	return "postgres://app:app@" + s.postgres.Addr() + "/" + name + "?sslmode=disable"
 }
 
 // environment leaves out the user's own settings, which could name other servers.
