@@ -135,3 +135,23 @@ groups:
           severity: warning
         annotations:
           summary: "Fleet {{ $labels.fleet }} has a backlog, and has run nothing for ten minutes."
+
+      - alert: FencepostWorkerFailing
+        expr: fencepost_fleet_slowed_down > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Every run of fleet {{ $labels.fleet }} fails on {{ $labels.instance }}."
+
+      # The second part is for a loss that a worker found before its first scrape.
+      - alert: FencepostFleetDataLost
+        expr: |
+          count by (job, fleet) (
+            increase(fencepost_fleet_data_losses_total[15m]) > 0
+              or (fencepost_fleet_data_losses_total > 0 unless fencepost_fleet_data_losses_total offset 15m)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: "Redis has lost data of fleet {{ $labels.fleet }}."

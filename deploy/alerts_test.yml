@@ -316,3 +316,32 @@ tests:
         exp_alerts:
           - exp_labels: {job: observer, fleet: refused, severity: warning}
             exp_annotations: {summary: "Fleet refused has a backlog, and has run nothing for ten minutes."}
+
+  - name: a worker is failing when it stays slowed down
+    interval: 15s
+    input_series:
+      - series: fencepost_fleet_slowed_down{instance="a",fleet="threads"}
+        values: 0x4 1x2 0x4 1x20
+    alert_rule_test:
+      - {alertname: FencepostWorkerFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: FencepostWorkerFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, fleet: threads, severity: warning}
+            exp_annotations: {summary: "Every run of fleet threads fails on a."}
+
+  - name: a loss is one alert a fleet, even if it came before the first scrape
+    interval: 1m
+    input_series:
+      - series: fencepost_fleet_data_losses_total{job="w",instance="a",fleet="threads"}
+        values: 1x20 2x20
+      - series: fencepost_fleet_data_losses_total{job="w",instance="b",fleet="threads"}
+        values: 0x20 1x20
+    alert_rule_test:
+      - alertname: FencepostFleetDataLost
+        eval_time: 2m
+        exp_alerts: &fleetLost
+          - exp_labels: {job: w, fleet: threads, severity: critical}
+            exp_annotations: {summary: "Redis has lost data of fleet threads."}
+      - {alertname: FencepostFleetDataLost, eval_time: 18m, exp_alerts: []}
+      - {alertname: FencepostFleetDataLost, eval_time: 23m, exp_alerts: *fleetLost}

@@ -27,10 +27,11 @@ var fleetOutcomes = [...]fleet.EventKind{fleet.Finished, fleet.Failed, fleet.Int
 // FleetCollector is a [prometheus.Collector] that counts what one worker does
 // for one fleet. It is safe for concurrent use.
 type FleetCollector struct {
-	runs             [len(fleetOutcomes)]atomic.Uint64
-	takeovers, parks atomic.Uint64
+	runs                     [len(fleetOutcomes)]atomic.Uint64
+	takeovers, parks, losses atomic.Uint64
+	slowed                   atomic.Bool
 
-	runsDesc, takeoversDesc, parksDesc *prometheus.Desc
+	runsDesc, takeoversDesc, parksDesc, lossesDesc, slowedDesc *prometheus.Desc
 }
 
 // NewFleetCollector returns a collector for the fleet with the given name. Give
@@ -41,6 +42,8 @@ func NewFleetCollector(name string) *FleetCollector {
 		runsDesc:      fleetDesc(name, "runs_total", "Calls of this worker's handler that have ended.", "outcome"),
 		takeoversDesc: fleetDesc(name, "takeovers_total", "Names that this worker took over from one that stopped without reporting."),
 		parksDesc:     fleetDesc(name, "parks_total", "Names that this worker parked."),
+		lossesDesc:    fleetDesc(name, "data_losses_total", "Signs that this worker found of Redis having lost the fleet's data."),
+		slowedDesc:    fleetDesc(name, "slowed_down", "1 while this worker takes one name a second, because every run fails."),
 	}
 }
 
@@ -51,6 +54,10 @@ func (c *FleetCollector) OnEvent(e fleet.Event) {
 		c.takeovers.Add(1)
 	case e.Kind == fleet.GaveUp:
 		c.parks.Add(1)
+	case e.Kind == fleet.DataLost:
+		c.losses.Add(1)
+	case e.Kind == fleet.SlowedDown, e.Kind == fleet.Recovered:
+		c.slowed.Store(e.Kind == fleet.SlowedDown)
 	}
 	for i, kind := range fleetOutcomes {
 		if e.Kind == kind {
@@ -64,6 +71,8 @@ func (c *FleetCollector) Describe(ch chan<- *prometheus.Desc) {
 	ch <- c.runsDesc
 	ch <- c.takeoversDesc
 	ch <- c.parksDesc
+	ch <- c.lossesDesc
+	ch <- c.slowedDesc
 }
 
 // Collect implements [prometheus.Collector].
@@ -76,6 +85,8 @@ func (c *FleetCollector) Collect(ch chan<- prometheus.Metric) {
 	}
 	send(c.takeoversDesc, &c.takeovers)
 	send(c.parksDesc, &c.parks)
+	send(c.lossesDesc, &c.losses)
+	ch <- gauge(c.slowedDesc, oneIf(c.slowed.Load()))
 }
 
 // FleetObserver is a [prometheus.Collector] that reads a fleet's counts from

@@ -58,6 +58,11 @@ func TestFleetMetricsFollowAWorker(t *testing.T) {
 		`fleet_runs_total{fleet="f",outcome="superseded"}`: 0, `fleet_parks_total{fleet="f"}`: 1, `fleet_takeovers_total{fleet="f"}`: 0,
 	})
 
+	for kind, want := range []series{{`fleet_slowed_down{fleet="f"}`: 1}, {`fleet_slowed_down{fleet="f"}`: 0}, {`fleet_data_losses_total{fleet="f"}`: 1}} {
+		counts.OnEvent(fleet.Event{Kind: []fleet.EventKind{fleet.SlowedDown, fleet.Recovered, fleet.DataLost}[kind]})
+		expect(t, scrape(t, counts), want)
+	}
+
 	server.Stop()
 	expect(t, scrape(t, observer), series{`fleet_up{fleet="f"}`: 0, `fleet_backlog{fleet="f"}`: absent, `fleet_parked{fleet="f"}`: absent})
 }

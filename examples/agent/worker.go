@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log"
 	"log/slog"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -24,7 +23,6 @@ const (
 	// These are short to keep the demonstration short. The defaults suit production.
 	ttl           = 2 * time.Second
 	takeoverDelay = 500 * time.Millisecond
-	tenantRetry   = 300 * time.Millisecond
 )
 
 // services is the world outside, which no fence covers.
@@ -75,12 +73,11 @@ func (a agent) runThread(ctx context.Context, lease *redislease.Lease) error {
 	})
 	tenant, _, _ := strings.Cut(lease.Name(), "/")
 	// The lease's context outlasts a shutdown or a cancel, so a step in flight is finished and saved.
-	err := a.leases.TryDo(lease.Context(), "tenant:"+tenant, func(stepCtx context.Context, _ *redislease.Lease) error {
+	err := fleet.DoWithPermit(lease.Context(), "tenant:"+tenant, tenantCap, func(stepCtx context.Context) error {
 		return a.advance(ctx, stepCtx, lease)
-	}, redislease.WithPermits(tenantCap))
-	if errors.Is(err, redislease.ErrHeld) {
+	})
+	if errors.Is(err, redislease.ErrHeld) { // returning it leaves the slot to other tenants
 		a.log.Printf("%s  sleeps: its tenant is at its cap", lease.Name())
-		return fleet.After(tenantRetry + rand.N(tenantRetry)) // which leaves the slot to other tenants
 	}
 	return err
 }
@@ -102,7 +99,7 @@ func (a agent) advance(ctx, stepCtx context.Context, lease *redislease.Lease) er
 
 	for s.Next != end {
 		if err := ctx.Err(); err != nil {
-			return err // never nil, which would finish the thread
+			return err
 		}
 		if s.Next == approve {
 			if approved, err := a.outside.Approved(ctx, s.Thread); err != nil {

@@ -23,6 +23,8 @@ const (
 // on the goroutine of Keep.
 type Listener struct {
 	Channel string
+	// Also are more channels, which share the connection that Channel chooses.
+	Also []string
 	// PingAfter is how long the connection may be silent before it is tested.
 	PingAfter time.Duration
 	// Up is called for each new subscription. Earlier messages are lost.
@@ -57,7 +59,7 @@ func (l Listener) Keep(ctx context.Context, rdb redis.UniversalClient) {
 
 // receive passes on the messages of one connection, until it fails.
 func (l Listener) receive(ctx context.Context, rdb redis.UniversalClient) (wasUp bool, err error) {
-	sub := rdb.Subscribe(ctx, l.Channel) // a failure shows in the first read
+	sub := rdb.Subscribe(ctx, append([]string{l.Channel}, l.Also...)...) // a failure shows in the first read
 	defer sub.Close()
 	defer context.AfterFunc(ctx, func() { _ = sub.Close() })() // a context does not interrupt a read
 
@@ -81,8 +83,10 @@ func (l Listener) receive(ctx context.Context, rdb redis.UniversalClient) (wasUp
 		answerDue = false
 		switch m := received.(type) {
 		case *redis.Subscription:
-			wasUp = true
-			l.Up()
+			if m.Count > len(l.Also) {
+				wasUp = true
+				l.Up()
+			}
 		case *redis.Message:
 			l.Message(m.Payload)
 		}

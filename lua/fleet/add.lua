@@ -1,6 +1,6 @@
 -- add puts names in the set, to run now or after a wait.
 --
--- Keys       names, due, alarms
+-- Keys       names, due, alarms, idle
 -- Arguments  channel; a random id; the wait; then up to a page of names
 -- Reply      {the names that are parked, and stay so}
 
@@ -13,4 +13,4 @@ local function add(keys, channel, id, wait, ...)
   return { parked }
 end
 
-return each(add, 3, 0)
+return each(add, 4, 0)

@@ -1,12 +1,12 @@
 -- check is what a worker calls while its handler runs. It keeps other workers
 -- from looking at the name, records progress, and says what has become of the name.
 --
--- Keys       names, due, alarms, the name's reasons
+-- Keys       names, due, alarms, idle, the name's reasons
 -- Arguments  channel; name; run id; when to look at the name next; 1 if the run has progressed
 -- Replies    {"ok"}
 --            {"added"}: the name has been added since the run began
---            {"cancelled", reason}
---            {"stale"}: the name has been removed, or has moved on
+--            {"cancelled", reason} or {"removed"}
+--            {"stale"}: the name has moved on, or Redis has lost the run
 
 -- include each, alarms, now, reason, record, rules, schedule, set
 
@@ -14,8 +14,7 @@ local function check(keys, channel, name, run, nextLook, progressed)
   local set = openSet(keys, now, channel)
   local record = readRecord(set, name)
   if not record or record.state ~= 'running' or record.run ~= run then
-    local reason = readReason(keys[4], run)
-    return reason and { 'cancelled', reason } or { 'stale' }
+    return readReason(keys[5], run) or { 'stale' }
   end
 
   allowWhenFull(set)
@@ -33,4 +32,4 @@ local function check(keys, channel, name, run, nextLook, progressed)
   return { record.again and 'added' or 'ok' }
 end
 
-return each(check, 4, 0)
+return each(check, 5, 0)

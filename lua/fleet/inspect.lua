@@ -1,6 +1,6 @@
 -- inspect describes one name, and writes nothing.
 --
--- Keys       names, due, alarms
+-- Keys       names, due, alarms, idle
 -- Arguments  name
 -- Replies    {"ok", description}
 --            {"absent"}
@@ -16,4 +16,4 @@ local function inspect(keys, name)
   return { 'ok', describeStored(set, record) }
 end
 
-return each(inspect, 3, 0)
+return each(inspect, 4, 0)

@@ -1,7 +1,7 @@
 -- list describes one page of names, and writes nothing. Like any scan, it may
 -- repeat a name.
 --
--- Keys       names, due, alarms
+-- Keys       names, due, alarms, idle
 -- Arguments  cursor; about how many
 -- Reply      {the next cursor or "0", {description, ...}}
 
@@ -20,4 +20,4 @@ local function list(keys, cursor, pageSize)
   return { nextCursor, page }
 end
 
-return each(list, 3, 0)
+return each(list, 4, 0)

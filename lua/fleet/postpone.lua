@@ -1,8 +1,8 @@
 -- postpone says when to look at a name next, unless its state has changed.
 -- A worker gives a claimed name back with it. With its run's id, it learns that the
--- run still stands, before a takeover's turn or the report of a failure.
+-- run still stands, before the report of a failure.
 --
--- Keys       names, due, alarms
+-- Keys       names, due, alarms, idle
 -- Arguments  channel; name; the record's stamp, or the id of its run; how long
 -- Replies    {"ok"} or {"stale"}
 
@@ -19,4 +19,4 @@ local function postpone(keys, channel, name, proof, wait)
   return { 'ok' }
 end
 
-return each(postpone, 3, 0)
+return each(postpone, 4, 0)

@@ -2,11 +2,11 @@
 -- first stamp keeps a late copy of the call from removing a name that has been added again.
 -- The rest is ignored, since a busy name can change state in every round trip.
 --
--- Keys       names, due, alarms, the name's reasons
+-- Keys       names, due, alarms, idle, the name's reasons
 -- Arguments  channel; name; stamp; then the reason, to cancel
 -- Replies    {"ok"} or {"stale"}
 
--- include each, alarms, now, reason, record, rules, schedule, set
+-- include each, alarms, now, reason, record, rules, schedule, set, workers
 
 local function remove(keys, channel, name, stamp, reason)
   local set = openSet(keys, now, channel)
@@ -16,9 +16,7 @@ local function remove(keys, channel, name, stamp, reason)
   end
   allowWhenFull(set)
   if record.state == 'running' then
-    if reason then
-      writeReason(set, keys[4], record, reason)
-    end
+    writeReason(set, keys[5], record, reason)
     notifyRun(set, record)
   end
   deleteRecord(set, record)
@@ -28,4 +26,4 @@ local function remove(keys, channel, name, stamp, reason)
   return { 'ok' }
 end
 
-return each(remove, 4, 0)
+return each(remove, 5, 0)

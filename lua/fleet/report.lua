@@ -1,11 +1,11 @@
 -- report ends a run. Only the run in the record can do so, and only once.
 --
--- Keys       names, due, alarms, the name's reasons
+-- Keys       names, due, alarms, idle, the name's reasons; then a line to sleep in
 -- Arguments  channel; name; the stamp that the run started from; run id; token;
 --            outcome ("finished", "slept", "failed" or "interrupted"); how long
 --            to sleep or back off; most attempts; error; 1 if the run has progressed
 -- Replies    {"gone"}, {"waiting"} or {"parked"}: where this run left the name
---            {"cancelled", reason}
+--            {"cancelled", reason} or {"removed"}
 --            {"absent"}: there is no such name
 --            {"stale"}: the name has moved on
 
@@ -14,13 +14,13 @@
 local function report(keys, channel, name, stamp, id, token, outcome, wait, maxAttempts, errorText, progressed)
   local run = {
     stamp = stamp, id = id, outcome = outcome, wait = tonumber(wait), maxAttempts = maxAttempts,
-    errorText = errorText, progressed = progressed == '1',
+    errorText = errorText, progressed = progressed == '1', line = keys[6],
   }
   local set = openSet(keys, now, channel)
-  local record, reason = readRecord(set, name), readReason(keys[4], id)
+  local record, reason = readRecord(set, name), readReason(keys[5], id)
   if reason then
-    deleteReason(keys[4], id)
-    return { 'cancelled', reason }
+    deleteReason(keys[5], id)
+    return reason
   elseif not record then
     return { 'absent' }
   elseif record.run ~= id or record.token ~= token then
@@ -36,4 +36,4 @@ local function report(keys, channel, name, stamp, id, token, outcome, wait, maxA
   return { state }
 end
 
-return each(report, 4, 0)
+return each(report, #KEYS, 0)

@@ -1,6 +1,6 @@
 -- retry gives a name that is not running all its attempts back, and makes it due.
 --
--- Keys       names, due, alarms
+-- Keys       names, due, alarms, idle
 -- Arguments  channel; name; stamp; a random id
 -- Replies    {"ok"} or {"stale"}
 
@@ -22,4 +22,4 @@ local function retry(keys, channel, name, stamp, id)
   return { 'ok' }
 end
 
-return each(retry, 3, 0)
+return each(retry, 4, 0)

@@ -2,49 +2,31 @@
 -- So if the record still says "running", that run has lost its lease without
 -- reporting, and this is a takeover.
 --
--- Keys       names, due, alarms
+-- Keys       names, due, alarms, idle, worked
 -- Arguments  channel; name; stamp; run id; token; when to look at the name next;
---            most attempts; the time that one takeover costs; the credit for a burst
--- Replies    {"started", failures, how long to wait for the takeover's turn}
+--            most attempts; the time that one takeover costs
+-- Replies    {"started", failures}
 --            {"parked", failures, last error}
---            {"stale"}
+--            {"stale"}: the name has moved on, or its takeover must wait
 
--- include each, alarms, now, record, rules, schedule, set
+-- include each, now, record, rules, set, start, takeovers
 
-local function start(keys, channel, name, stamp, run, token, nextLook, maxAttempts, cost, burst)
+local function start(keys, channel, name, stamp, id, token, nextLook, maxAttempts, cost)
   local set = openSet(keys, now, channel)
   local record = readRecord(set, name)
   if record and mayStart(record, stamp) then
     allowWhenFull(set)
-    local takeover = record.state == 'running'
-    if takeover then
-      chargeCrash(record)
-    end
-    record.run, record.token, record.again = run, token, false
-    clearAlarm(set, name)
-
-    if takeover and isOutOfAttempts(record, maxAttempts) then
-      enter(set, record, 'parked', run)
-      unschedule(set, name)
-    else
-      enter(set, record, 'running', run)
-      if takeover then -- it begins at its turn, and pays for it
-        record.since = math.max(set.now, set.turn - tonumber(burst))
-        set.turn = math.max(set.now, set.turn) + tonumber(cost)
-      end
-      schedule(set, name, tonumber(nextLook))
-    end
-    writeRecord(set, record)
+    startRun(set, record, { id = id, token = token, nextLook = tonumber(nextLook), maxAttempts = maxAttempts }, newPace(keys[5], cost))
     closeSet(set)
   end
 
   -- A repeat of the call gets the same answer.
-  if not record or record.run ~= run or record.state == 'waiting' then
+  if not record or record.run ~= id or record.state == 'waiting' then
     return { 'stale' }
   elseif record.state == 'parked' then
     return { 'parked', record.failures, record.lastError }
   end
-  return { 'started', record.failures, math.max(0, record.since - set.now) }
+  return { 'started', record.failures }
 end
 
-return each(start, 3, 0)
+return each(start, 5, 0)

@@ -36,6 +36,7 @@ func (w *worker) attempt(rec record) {
 		risky := w.isRisky(rec)
 		if admitted = w.admit(r, risky); admitted {
 			defer w.dismiss(r, risky)
+			defer context.AfterFunc(lease.Context(), func() { w.noteLeaseEnded(r) })()
 			r.do(ctx)
 		}
 		return nil
@@ -120,9 +121,18 @@ func (w *worker) admit(r *run, risky bool) bool {
 	return true
 }
 
+func (w *worker) noteLeaseEnded(r *run) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.runs[r.name] == r {
+		w.leaseless[r.name] = true
+	}
+}
+
 func (w *worker) dismiss(r *run, risky bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.runs, r.name)
+	delete(w.leaseless, r.name)
 	w.risky = w.risky && !risky
 }

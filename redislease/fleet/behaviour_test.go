@@ -48,6 +48,8 @@ var behaviours = map[string]func(*world){
 	"AddedIsClosedByItsOwnName":               addedIsClosedByItsOwnName,
 	"ProgressRestoresAttempts":                progressRestoresAttempts,
 	"NameThatHangsEveryHandlerIsParked":       nameThatHangsEveryHandlerIsParked,
+	"HandlerSaysWhoseFaultItIs":               handlerSaysWhoseFaultItIs,
+	"LineForAPermitMoves":                     lineForAPermitMoves,
 	"FleetsAreListed":                         fleetsAreListed,
 }
 

@@ -180,20 +180,21 @@ func eachSize(b *testing.B, run func(b *testing.B, w *world, size int)) {
 			for _, key := range w.Keys() {
 				bytes += w.rdb.MemoryUsage(b.Context(), key, 0).Val()
 			}
-			before := scriptMicros(b, server)
+			_, before := scriptCost(b, server)
 			run(b, w, size)
-			b.ReportMetric((scriptMicros(b, server)-before)/float64(b.N), "redis-µs/op")
+			_, after := scriptCost(b, server)
+			b.ReportMetric((after-before)/float64(b.N), "redis-µs/op")
 			b.ReportMetric(float64(bytes)/float64(size), "redis-B/name")
 		})
 	}
 }
 
-func scriptMicros(b *testing.B, server *servers.Server) float64 {
+// scriptCost returns how many scripts Redis has run, and in how many microseconds.
+func scriptCost(b testing.TB, server *servers.Server) (scripts, micros float64) {
 	stats, err := server.Info("commandstats")
 	if err != nil {
 		b.Fatal(err)
 	}
-	var micros int64
 	for _, command := range []string{"cmdstat_eval", "cmdstat_evalsha"} {
 		var calls, spent int64
 		if line, used := stats[command]; used {
@@ -201,7 +202,7 @@ func scriptMicros(b *testing.B, server *servers.Server) float64 {
 				b.Fatalf("reading %q: %v", line, err)
 			}
 		}
-		micros += spent
+		scripts, micros = scripts+float64(calls), micros+float64(spent)
 	}
-	return float64(micros)
+	return scripts, micros
 }

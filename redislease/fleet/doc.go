@@ -4,10 +4,10 @@
 // A lease says who may run a name, but does not notice that nobody is running
 // it. A [Fleet] keeps the unfinished names in Redis. [Fleet.Add] puts a name in
 // the set, and [Fleet.Run], on each worker, calls a [Handler] under the name's
-// lease until one returns nil. A handler runs at least once, so it should
-// resume from a fenced checkpoint. It can sleep with [After], hear of new input
-// from [Added], and be stopped by [Fleet.Cancel]. This is not a job queue: a
-// name has no payload, priority or calendar.
+// lease until one returns nil before its context has ended. A handler runs at
+// least once, so it should resume from a fenced checkpoint. It can sleep with
+// [After], hear of new input from [Added], and be stopped by [Fleet.Cancel]. This
+// is not a job queue: a name has no payload, priority or calendar.
 //
 // # States
 //
@@ -98,17 +98,18 @@
 // new stamp, takes it out of the schedule and writes its alarm. So every claim,
 // start and postponement still on its way is refused, and none can follow until
 // the name is scheduled again. Only Add, Retry and a claim that finds the alarm
-// at or before Redis's clock do that.
+// at or before Redis's clock do that, unless Redis has lost the alarm. A permit's
+// line wakes only a name whose stamp says that it went to sleep in one.
 //
 // # No cancelled name starts again
 //
 // Cancel deletes the record, with its place in the schedule and its alarm, in
 // one script. A start, check, report or postponement needs a record, and makes
-// none. A claim makes one only for a name in the schedule. So only an Add brings
-// the name back, with a wholly new stamp and no run, which refuses every call
-// from before the cancel, a second copy of the cancel included. The new run needs
-// the lease, so it waits until the cancelled handler has returned or its lease
-// has ended.
+// none. A claim makes one only for a name that is scheduled or has an alarm.
+// So only an Add brings the name back, with a wholly new stamp and no run, which
+// refuses every call from before the cancel, a second copy of the cancel included.
+// The new run needs the lease, so it waits until the cancelled handler has
+// returned or its lease has ended.
 //
 // A start that Redis recorded just before the cancel still calls its handler,
 // which is then told like any other. Messages only make a worker check its name
@@ -124,7 +125,10 @@
 // The due times are a sorted set, so a claim reads only what it takes. While a
 // name runs, its worker keeps its due time at the earliest moment when the lease
 // could be free, and nobody else looks. If that moment comes, a survivor asks
-// the lease how much longer it has, and sleeps exactly that long. An idle worker
-// sleeps until the first due time or alarm, and a message tells it of an earlier
-// one. The message is only a hint: without Pub/Sub the worker polls.
+// the lease how much longer it has, and sleeps exactly that long. A takeover that
+// must wait for its turn goes back in the schedule, and holds no slot.
+//
+// Two of the idle workers are on call. They sleep until the first due time or
+// alarm, and a message tells them of an earlier one. One that takes a name wakes
+// another to stand in for it. Messages are only hints: every worker also polls.
 package fleet

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"log/slog"
 	"strconv"
 	"time"
@@ -32,11 +33,19 @@ const (
 	// Cancelled means that [Fleet.Cancel] ended the run, whatever its handler returned.
 	// It comes alone if the handler had not been called yet.
 	Cancelled
+	// SlowedDown means that five different names have failed in a row on this
+	// worker, which now takes one name a second.
+	SlowedDown
+	// Recovered means that a run has succeeded since SlowedDown.
+	Recovered
+	// DataLost means that Redis has lost some of the fleet's data. Err says what
+	// was found, and Name is empty unless that concerns one name.
+	DataLost
 )
 
 // String returns the kind in lower case, such as "started".
 func (k EventKind) String() string {
-	words := [...]string{"started", "finished", "failed", "interrupted", "superseded", "gave up", "slept", "cancelled"}
+	words := [...]string{"started", "finished", "failed", "interrupted", "superseded", "gave up", "slept", "cancelled", "slowed down", "recovered", "data lost"}
 	if k < Started || int(k) > len(words) {
 		return "EventKind(" + strconv.Itoa(int(k)) + ")"
 	}
@@ -64,13 +73,24 @@ func (f *Fleet) emit(e Event) {
 		level, message = slog.LevelError, "fleet: parked a name that has used all its attempts"
 	case e.Kind == Failed:
 		level, message = slog.LevelWarn, "fleet: an attempt failed"
+	case e.Kind == Interrupted && errors.Is(e.Err, ErrWorkerFault):
+		level, message = slog.LevelWarn, "fleet: this worker could not run a name, which keeps its attempts"
+	case e.Kind == SlowedDown:
+		level, message = slog.LevelError, "fleet: five names in a row have failed on this worker, so it takes one a second until a run succeeds"
+	case e.Kind == Recovered:
+		level, message = slog.LevelInfo, "fleet: a run has succeeded, so this worker is back at full speed"
+	case e.Kind == DataLost:
+		level, message = slog.LevelError, "fleet: Redis has lost data"
 	case e.Kind == Started && e.Takeover:
 		level, message = slog.LevelWarn, "fleet: took over a name whose worker stopped without reporting"
 	}
 	if !f.log.Enabled(level) {
 		return
 	}
-	attrs := []slog.Attr{slog.String("name", e.Name), slog.Int64("token", e.Token), slog.Int("attempt", e.Attempt)}
+	var attrs []slog.Attr
+	if e.Token != 0 {
+		attrs = append(attrs, slog.String("name", e.Name), slog.Int64("token", e.Token), slog.Int("attempt", e.Attempt))
+	}
 	if e.Err != nil {
 		attrs = append(attrs, slog.String("error", errorText(e.Err)))
 	}

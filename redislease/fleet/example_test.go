@@ -49,7 +49,7 @@ func (a agent) runThread(ctx context.Context, lease *redislease.Lease) error {
 	}
 	for state := w.Last().Data; !finished(state); {
 		if err := ctx.Err(); err != nil {
-			return err // never nil, which would finish the name
+			return err
 		}
 		// The lease's context outlasts a shutdown or a cancel, so a step in flight is finished and saved.
 		if state, err = a.step(lease.Context(), state); err != nil {
@@ -61,6 +61,15 @@ func (a agent) runThread(ctx context.Context, lease *redislease.Lease) error {
 		fleet.Progressed(ctx)
 	}
 	return nil
+}
+
+// whenEmpty ends the example, which a real worker has no need of.
+func whenEmpty(rdb *redis.Client, then func()) {
+	threads, err := fleet.New(rdb, nil, "threads", fleet.Options{})
+	for stats := (fleet.Stats{Running: 1}); err == nil && stats.Running > 0; {
+		stats, err = threads.Stats(context.Background())
+	}
+	then()
 }
 
 func Example() {
@@ -75,7 +84,7 @@ func Example() {
 	a.step = func(_ context.Context, state []byte) ([]byte, error) {
 		fmt.Println("step", len(state)+1)
 		if state = append(state, '.'); finished(state) {
-			shutDown()
+			go whenEmpty(rdb, shutDown)
 		}
 		return state, nil
 	}

@@ -25,12 +25,15 @@ func (f *Fleet) StartAndDie(ctx context.Context, lease *redislease.Lease) error 
 
 // Claim claims up to n names, and hides them for the given time.
 func (f *Fleet) Claim(ctx context.Context, n int, hide time.Duration) (int, error) {
-	records, _, err := f.set.claim(ctx, n, hide, nil)
-	return len(records), err
+	got, err := f.set.claim(ctx, claimRequest{state: workerAway, room: n, hide: hide}, &f.opts)
+	return len(got.records), err
 }
 
 // Keys returns the set's hash, its schedule and its alarms.
-func (f *Fleet) Keys() []string { return f.set.keys }
+func (f *Fleet) Keys() []string { return f.set.keys[:3] }
+
+// IdleKey returns the key of the idle workers.
+func (f *Fleet) IdleKey() string { return f.set.keys[3] }
 
 // Channel returns the channel on which workers are woken.
 func (f *Fleet) Channel() string { return f.set.channel }

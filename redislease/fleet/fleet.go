@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -118,6 +120,9 @@ func (f *Fleet) AddAfter(ctx context.Context, d time.Duration, names ...string) 
 	return err
 }
 
+// pagesAtOnce lets the pages of a large Add share round trips.
+const pagesAtOnce = 64
+
 // Offer is AddAfter, or Add if d is 0, and also returns those of the names that
 // are parked. Nothing will run them until [Fleet.Retry].
 func (f *Fleet) Offer(ctx context.Context, d time.Duration, names ...string) (parked []string, _ error) {
@@ -129,12 +134,23 @@ func (f *Fleet) Offer(ctx context.Context, d time.Duration, names ...string) (pa
 			return nil, f.wrap("add", invalid(err))
 		}
 	}
-	for some := range slices.Chunk(names, page) {
-		found, err := f.set.add(ctx, d, some)
-		if err != nil {
-			return nil, f.wrap(fmt.Sprintf("add %q", some[0]), err)
+	pages := slices.Collect(slices.Chunk(names, page))
+	for some := range slices.Chunk(pages, pagesAtOnce) {
+		found, errs := make([][]string, len(some)), make([]error, len(some))
+		add := func(i int) {
+			found[i], errs[i] = f.set.add(ctx, d, some[i])
+			errs[i] = f.wrap(fmt.Sprintf("add %q", some[i][0]), errs[i])
 		}
-		parked = append(parked, found...)
+		var others sync.WaitGroup
+		for i := 1; i < len(some); i++ {
+			others.Go(func() { add(i) })
+		}
+		add(0)
+		others.Wait()
+		if err := cmp.Or(errs...); err != nil {
+			return nil, err
+		}
+		parked = append(parked, slices.Concat(found...)...)
 	}
 	return parked, nil
 }
@@ -204,7 +220,8 @@ func (f *Fleet) withRecord(ctx context.Context, verb, name string, use func(reco
 // that comes or goes meanwhile may be left out. An error ends the sequence.
 func (f *Fleet) List(ctx context.Context) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		seen := map[string]bool{}
+		// A scan can repeat a name. Hashes keep the memory of a long list small.
+		seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
 		for cursor := "0"; ; {
 			records, next, err := f.set.list(ctx, cursor)
 			if err != nil {
@@ -212,10 +229,11 @@ func (f *Fleet) List(ctx context.Context) iter.Seq2[Entry, error] {
 				return
 			}
 			for _, rec := range records {
-				if !seen[rec.Name] && !yield(rec.Entry, nil) {
+				hash := maphash.String(seed, rec.Name)
+				if _, repeated := seen[hash]; !repeated && !yield(rec.Entry, nil) {
 					return
 				}
-				seen[rec.Name] = true
+				seen[hash] = struct{}{}
 			}
 			if cursor = next; cursor == "0" {
 				return

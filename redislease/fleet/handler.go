@@ -15,30 +15,47 @@ import (
 // Handler does the work of the name lease.Name(). It may be called more than
 // once for a name, and should resume from the name's last checkpoint.
 //
-// Returning nil finishes the name, unless the lease has been lost, and returning
-// [After] puts it to sleep. Another error, a panic or runtime.Goexit costs an
+// Returning nil finishes the name, unless ctx has ended, and returning [After]
+// puts it to sleep. Another error, a panic or runtime.Goexit costs an
 // attempt, and the name runs again after a backoff.
 //
 // ctx ends when the lease is lost, the name is cancelled or removed, or the
-// worker shuts down. A handler that stops early must return an error, such as
-// ctx.Err(), which then costs no attempt. lease.Context() outlasts a cancel or a
+// worker shuts down. From then on nil counts as ctx's error, so after a shutdown
+// the name runs again, at no attempt. lease.Context() outlasts a cancel or a
 // shutdown by the grace period, so use it to finish a step and save the last
 // checkpoint. The fleet releases the lease.
 type Handler func(ctx context.Context, lease *redislease.Lease) error
+
+// A [Handler] can wrap one of these in its error, to say whose fault a failure is.
+var (
+	// ErrWorkerFault is for a run that another worker could do, such as one that
+	// could not start for lack of disk space. It costs no attempt.
+	ErrWorkerFault = errors.New("this worker cannot run the name")
+	// ErrNoRetry is for a name that no attempt will help. It is parked at once.
+	ErrNoRetry = errors.New("the name cannot be run")
+)
 
 // longestSleep keeps a time of waking among the integers that Lua counts exactly.
 const longestSleep = 100 * 365 * 24 * time.Hour
 
 // sleepError is what After returns.
-type sleepError struct{ d time.Duration }
+type sleepError struct {
+	d      time.Duration
+	permit string // set by DoWithPermit
+}
 
-func (e sleepError) Error() string { return fmt.Sprintf("fleet: run again after %v", e.d) }
+func (e sleepError) Error() string {
+	if e.permit != "" {
+		return fmt.Sprintf("fleet: run again when a permit of %q is free", e.permit)
+	}
+	return fmt.Sprintf("fleet: run again after %v", e.d)
+}
 
 // After returns an error for a [Handler] to return, wrapped or not. The name then
 // sleeps for d, or at most 100 years, with no slot and no lease. That costs no
 // attempt, and gives none back. An Add wakes it sooner, and so does one that came
 // during the run. With no positive d, it goes behind the names that are due.
-func After(d time.Duration) error { return sleepError{d} }
+func After(d time.Duration) error { return sleepError{d: d} }
 
 // runKey finds the *run in a handler's context, and in its lease's.
 type runKey struct{}

@@ -6,22 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/nilcheck"
-	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/scan"
 )
 
-const (
-	// rememberWorker is how long a fleet counts as worked after its last worker.
-	rememberWorker = 30 * 24 * time.Hour
-	announceEvery  = time.Hour
-	scanCount      = 1000
-)
+const scanCount = 1000
 
 // Names returns the fleets under a prefix, in byte order: those that have a name
 // in their set, or have had a worker in the last 30 days. An empty prefix is the
@@ -68,23 +61,4 @@ func scanNames(ctx context.Context, rdb redis.UniversalClient, prefix string) (n
 func (f *Fleet) Worked(ctx context.Context) (bool, error) {
 	worked, err := f.set.worked(ctx)
 	return worked, f.wrap("look for workers", err)
-}
-
-// announce keeps Worked true until ctx ends. No work depends on it, so it logs nothing.
-func (w *worker) announce(ctx context.Context) {
-	backoff := pause.Backoff{First: time.Second, Max: announceEvery}
-	for failures := 0; ; {
-		try, cancel := context.WithTimeout(ctx, callTimeout)
-		err := w.set.announce(try, rememberWorker)
-		cancel()
-		wait := announceEvery
-		if failures++; err == nil {
-			failures = 0
-		} else {
-			wait = backoff.After(failures)
-		}
-		if !pause.For(ctx, wait) {
-			return
-		}
-	}
 }

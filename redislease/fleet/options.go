@@ -111,3 +111,11 @@ func (o Options) resolve() (Options, error) {
 func (o Options) backoff(attempt int) time.Duration {
 	return pause.Backoff{First: o.Backoff, Max: o.MaxBackoff}.After(attempt)
 }
+
+// takeoverCost is the time that one takeover uses up.
+func (o Options) takeoverCost() time.Duration {
+	return time.Duration(float64(time.Second) / o.TakeoverRate)
+}
+
+// slowPoll is how often an idle worker with a subscription looks for names.
+func (o Options) slowPoll() time.Duration { return 10 * o.PollEvery }

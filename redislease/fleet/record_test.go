@@ -116,20 +116,29 @@ func TestLateReportKeepsItsProgress(t *testing.T) {
 
 func TestAlarmsGoWithTheSet(t *testing.T) {
 	eachSet(t, func(s steps) {
-		for how, empty := range map[string]func(){
-			"emptied": func() {
-				s.add(0)
-				s.report(s.start(1), result{outcome: outcomeFinished}, 1)
-			},
-			"found empty": func() {
-				_, _, err := s.set.claim(s.Context(), 1, time.Hour, nil)
-				s.must(err)
-			},
-		} {
-			s.must(s.rdb.ZAdd(s.Context(), s.set.keys[2], redis.Z{Member: "no such name", Score: 47e14}).Err())
-			if empty(); s.rdb.Exists(s.Context(), s.set.keys...).Val() != 0 {
-				s.Errorf("a key outlives a set that was %s", how)
+		s.add(0)
+		s.must(s.rdb.ZAdd(s.Context(), s.set.keys[2], redis.Z{Member: "no such name", Score: 47e14}).Err())
+		if s.report(s.start(1), result{outcome: outcomeFinished}, 1); s.rdb.Exists(s.Context(), s.set.keys...).Val() != 0 {
+			s.Error("a key outlives the set")
+		}
+	})
+}
+
+func TestDeferredTakeoverRefusesALateCopyOfItsStart(t *testing.T) {
+	eachSet(t, func(s steps) {
+		s.add(0)
+		s.start(5)
+		slow := &Options{MaxAttempts: 5, TakeoverRate: 0.01}
+		var k runID
+		for _, want := range []string{replyStarted, replyStale} {
+			k = runID{"a", s.record().stamp, runMark + newID(), 1}
+			if a, err := s.set.start(s.Context(), k, time.Hour, slow); a.word != want {
+				s.Fatalf("got %+v, %v; want %s", a, err, want)
 			}
+		}
+		s.must(s.rdb.HSet(s.Context(), s.set.keys[0], "", "1 1 0 0").Err()) // its turn has come
+		if a, err := s.set.start(s.Context(), k, time.Hour, slow); a.word != replyStale || s.record().Attempts != 1 {
+			s.Errorf("got %+v, %v", a, err)
 		}
 	})
 }

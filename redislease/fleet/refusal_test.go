@@ -35,53 +35,6 @@ func (w *world) awaitRelease(k *worker, name string) {
 	})
 }
 
-// pacedTakeover returns a worker, and a name that it holds until the takeover's turn.
-func (w *world) pacedTakeover(rate float64, ttl time.Duration) (*worker, string) {
-	w.add("a", "b")
-	w.crash(delay, "a", "b")
-	k := w.start(setup{Options: fleet.Options{TakeoverRate: rate}, lease: redislease.Options{TTL: ttl}})
-	other := map[string]string{"a": "b", "b": "a"}[k.call().lease.Name()]
-	servertest.Eventually(w, "the second takeover", func() bool { return w.entry(other).Attempts == 1 })
-	return k, other
-}
-
-func TestNameRemovedBeforeItsTurnDoesNotRun(t *testing.T) {
-	for name, c := range map[string]struct {
-		rate float64
-		ttl  time.Duration
-	}{
-		"seen during the wait": {0.01, 3 * time.Second},
-		"seen after the wait":  {0.25, never},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t, withoutPubSub(t))
-			k, other := w.pacedTakeover(c.rate, c.ttl)
-			w.must(w.Remove(t.Context(), other))
-			w.awaitRelease(k, other)
-			k.wantNoCall()
-		})
-	}
-}
-
-func TestCancelEndsTheWaitForATurn(t *testing.T) {
-	w, _, _ := relayed(t)
-	k, other := w.pacedTakeover(0.01, never)
-	w.must(w.Cancel(t.Context(), other, "enough"))
-	if e := k.expect(fleet.Started, fleet.Cancelled); e.Name != other || !strings.HasSuffix(e.Err.Error(), "enough") {
-		t.Errorf("got %+v", e)
-	}
-	w.awaitRelease(k, other)
-	k.wantNoCall()
-}
-
-func TestAddDuringTheWaitForATurnIsHeard(t *testing.T) {
-	w, _, _ := relayed(t)
-	k, other := w.pacedTakeover(0.25, never)
-	w.add(other)
-	servertest.Receive(t, "Added", fleet.Added(k.call().ctx))
-}
-
 func (w *world) upgrade() error {
 	return w.rdb.HSet(context.Background(), w.Keys()[0], "", "2 something new").Err()
 }

@@ -55,11 +55,13 @@ func TestReplyOfTheWrongTypeIsAnError(t *testing.T) {
 		}
 	}
 	check("add", func() error { _, err := s.add(ctx, 0, []string{"a"}); return err })
-	check("claim", func() error { _, _, err := s.claim(ctx, 1, 0, nil); return err })
+	check("claim", func() error { _, err := s.claim(ctx, claimRequest{state: workerAway, room: 1}, &opts); return err })
 	check("start", func() error { _, err := s.start(ctx, k, time.Hour, &opts); return err })
 	check("postpone", func() error { _, err := s.postpone(ctx, "a", k.run, time.Hour); return err })
 	check("check", func() error { _, err := s.check(ctx, k, time.Hour, true); return err })
-	check("announce", func() error { return s.announce(ctx, time.Hour) })
+	check("audit", func() error { _, err := s.audit(ctx, time.Hour, 0); return err })
+	check("rebuild", func() error { _, _, err := s.rebuild(ctx, "0"); return err })
+	check("advance", func() error { _, err := s.advance(ctx, "permit", "a"); return err })
 	check("worked", func() error { _, err := s.worked(ctx); return err })
 	check("inspect", func() error { _, err := s.inspect(ctx, "a"); return err })
 	check("list", func() error { _, _, err := s.list(ctx, "0"); return err })

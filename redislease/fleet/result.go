@@ -24,6 +24,11 @@ func (r *run) resultOf(ctx context.Context, err error) (result, error) {
 			slog.String("name", r.name), slog.String("error", errorText(err)), slog.String("stack", crash.stack))
 		return r.failure(err), err
 
+	case errors.Is(err, ErrWorkerFault):
+		v := r.failure(err)
+		v.outcome = outcomeInterrupted
+		return v, err
+
 	case errors.Is(leaseErr, redislease.ErrLost):
 		// Even nil proves nothing now: a handler may return it because its context ended.
 		if err == nil {
@@ -38,10 +43,12 @@ func (r *run) resultOf(ctx context.Context, err error) (result, error) {
 
 	case errors.Is(context.Cause(ctx), ErrNotFound):
 		return result{outcome: outcomeInterrupted}, context.Cause(ctx)
+	case err == nil && ctx.Err() != nil: // it may have stopped early
+		return result{outcome: outcomeInterrupted}, context.Cause(ctx)
 	case err == nil:
 		return result{outcome: outcomeFinished}, nil
 	case errors.As(err, &sleep):
-		return result{outcome: outcomeSlept, wait: sleep.d}, nil
+		return result{outcome: outcomeSlept, wait: sleep.d, permit: sleep.permit}, nil
 	case ctx.Err() != nil && leaseErr == nil: // a shutdown or a cancel
 		return result{outcome: outcomeInterrupted}, err
 	}
@@ -56,20 +63,41 @@ func ownFault(leaseErr error) bool {
 }
 
 func (r *run) failure(err error) result {
-	return result{outcome: outcomeFailed, wait: r.worker.opts.backoff(r.attempt()), text: errorText(err)}
+	return result{outcome: outcomeFailed, wait: r.worker.opts.backoff(r.attempt()), text: errorText(err), final: errors.Is(err, ErrNoRetry)}
+}
+
+// settleBlame counts a run towards the worker's health, and returns its outcome. A
+// failure that is not the name's becomes an interruption, which keeps its backoff.
+func (r *run) settleBlame(v result, cause error) string {
+	w := r.worker
+	switch {
+	case v.outcome == outcomeFinished, v.outcome == outcomeSlept && v.permit == "":
+		w.noteRun(r.name, nil)
+	case errors.Is(cause, ErrWorkerFault):
+		w.noteRun(r.name, cause)
+	case v.outcome == outcomeFailed && !v.final:
+		var crash *panicError
+		if !errors.As(cause, &crash) && r.tryWrite() != nil {
+			return outcomeInterrupted // most likely the handler met the same outage
+		}
+		if w.noteRun(r.name, cause); w.isToBlame() {
+			return outcomeInterrupted
+		}
+	}
+	return v.outcome
 }
 
 // conclude reports a result, and tells the user what came of it.
 func (r *run) conclude(v result, cause error) {
-	var crash *panicError
-	if v.outcome == outcomeFailed && !errors.As(cause, &crash) && r.tryWrite() != nil {
-		// Most likely the handler met the same outage. The backoff still applies.
-		v.outcome = outcomeInterrupted
-	}
+	v.outcome = r.settleBlame(v, cause)
 	v.progressed = r.progressed.Load()
 	n, repeated, err := r.report(v)
 	if n.word == replyCancelled {
 		r.noteCancel(n.reason)
+	}
+	missing := n.word == replyAbsent || n.word == replyStale
+	if missing && !repeated && r.cancelled == nil {
+		r.noteMissing()
 	}
 	switch {
 	case err != nil && r.worker.reporting.Err() != nil:
@@ -80,7 +108,7 @@ func (r *run) conclude(v result, cause error) {
 		r.emit(Superseded, errors.Join(cause, r.worker.wrap(fmt.Sprintf("report %q", r.name), err)))
 	case n.word == replyAbsent && repeated && v.outcome == outcomeFinished:
 		r.emit(Finished, nil) // by the try whose reply was lost
-	case n.word == replyAbsent, n.word == replyStale:
+	case missing, n.word == replyRemoved:
 		r.emit(Superseded, cause)
 	case v.outcome == outcomeFinished:
 		r.emit(Finished, nil)

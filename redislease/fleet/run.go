@@ -29,11 +29,12 @@ type run struct {
 	added      chan struct{} // closed by watch
 	progressed atomic.Bool
 	cancelled  error // the cause, once the set has said so
+	disowned   bool  // the set has said that it no longer records this run
 }
 
 func newRun(w *worker, rec record) *run {
 	return &run{
-		runID:  runID{name: rec.Name, stamp: rec.stamp, run: runMark + newID()},
+		runID:  runID{name: rec.Name, stamp: rec.stamp, run: runMark + w.id + newID()},
 		worker: w, takeover: rec.State == Running, checkNow: make(chan struct{}, 1), added: make(chan struct{}),
 	}
 }
@@ -63,7 +64,7 @@ func (r *run) do(ctx context.Context) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	ctx = handlerContext{ctx, r.lease}
-	if err != nil || !r.awaitTurn(ctx, a.wait) {
+	if err != nil || ctx.Err() != nil {
 		// This is right whether the start has arrived, will arrive or never will.
 		r.returned.Store(true)
 		n, _, _ := r.report(result{outcome: outcomeInterrupted}) // which logs its error
@@ -115,30 +116,22 @@ func (r *run) awaitHang(running context.Context) error {
 	return nil
 }
 
-func (r *run) start(ctx context.Context) (a startReply, err error) {
-	err = r.repeat(ctx, "fleet: cannot record the start of a run", func(try context.Context) (err error) {
-		a, err = r.worker.set.start(try, r.runID, r.earliestTakeover(), &r.worker.opts)
-		return err
-	})
-	return a, err
-}
-
-// repeat repeats a call until it has an answer, ctx ends or noteFailure gives up.
-func (r *run) repeat(ctx context.Context, failure string, call func(context.Context) error) error {
+// start repeats the call until it has an answer, ctx ends or noteFailure gives up.
+func (r *run) start(ctx context.Context) (startReply, error) {
 	for failures := 1; ctx.Err() == nil; failures++ {
 		try, cancel := context.WithTimeout(ctx, callTimeout)
-		err := call(try)
+		a, err := r.worker.set.start(try, r.runID, r.earliestTakeover(), &r.worker.opts)
 		cancel()
 		if err == nil {
 			r.giveUpAt = time.Time{}
-			return nil
+			return a, nil
 		}
-		if r.noteFailure(failure, err) {
-			return err
+		if r.noteFailure("fleet: cannot record the start of a run", err) {
+			return startReply{}, err
 		}
-		r.sleep(ctx, retryBackoff.After(failures), nil)
+		r.sleep(ctx, retryBackoff.After(failures))
 	}
-	return ctx.Err()
+	return startReply{}, ctx.Err()
 }
 
 // noteFailure logs a failed call, and reports whether to stop repeating it. An
@@ -164,41 +157,11 @@ func (r *run) earliestTakeover() time.Duration {
 	return time.Until(r.lease.Deadline()) + r.lease.TakeoverDelay()
 }
 
-// awaitTurn paces a takeover, and reports whether the handler may be called.
-// The name can be removed meanwhile, so each wait ends by asking the set.
-func (r *run) awaitTurn(ctx context.Context, wait time.Duration) bool {
-	turn, requested := time.Now().Add(wait), false
-	for waiting := wait > 0; waiting && ctx.Err() == nil; {
-		requested = r.sleep(ctx, min(time.Until(turn), r.untilNextCheck()), r.checkNow) || requested
-		waiting = time.Now().Before(turn)
-		recorded := false
-		err := r.repeat(ctx, "fleet: cannot confirm a takeover", func(try context.Context) (err error) {
-			r.lease.Progress()
-			recorded, err = r.worker.set.postpone(try, r.name, r.run, r.earliestTakeover())
-			return err
-		})
-		if err != nil || !recorded {
-			return false
-		}
+// sleep waits in a way that is no stall.
+func (r *run) sleep(ctx context.Context, d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end) && pause.For(ctx, min(time.Until(end), firstLook)); {
+		r.lease.Progress()
 	}
-	if requested {
-		r.requestCheck() // for watch, since the change may be an Add
-	}
-	return r.lease.Err() == nil && ctx.Err() == nil
-}
-
-// sleep sleeps in a way that is no stall, and reports whether a signal cut it short.
-func (r *run) sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
-	for end := time.Now().Add(d); time.Now().Before(end); r.lease.Progress() {
-		select {
-		case <-signal:
-			return true
-		case <-ctx.Done():
-			return false
-		case <-time.After(min(time.Until(end), firstLook)):
-		}
-	}
-	return false
 }
 
 func (r *run) emit(kind EventKind, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	mathrand "math/rand/v2"
 	"slices"
 	"time"
 
@@ -26,6 +27,9 @@ const (
 	replyGone      = "gone"
 	replyAdded     = "added"
 	replyCancelled = "cancelled"
+	replyRemoved   = "removed"
+
+	workerNew, workerIdle, workerAway = "new", "idle", "away"
 
 	// runMark starts a run's id. The format has it for a run whose alarm counts.
 	runMark = "~"
@@ -50,7 +54,9 @@ var (
 	inspectScript  = batch.ForOne("fleet/inspect")
 	listScript     = batch.ForOne("fleet/list")
 	statsScript    = batch.ForOne("fleet/stats")
-	announceScript = batch.ForOne("fleet/announce")
+	auditScript    = batch.ForOne("fleet/audit")
+	rebuildScript  = batch.ForOne("fleet/rebuild")
+	advanceScript  = batch.ForOne("fleet/advance")
 	workedScript   = batch.ForOne("fleet/worked")
 )
 
@@ -61,6 +67,9 @@ const namesKind, workedKind = "fleet", "worked"
 // time and renewals wait behind it.
 const page = 100
 
+// scanPage does the same for operations that do little to each name.
+const scanPage = 500
+
 // errBadReply marks a reply that cannot be read, which is no outage.
 var errBadReply = errors.New("the script's reply is not understood")
 
@@ -68,8 +77,9 @@ var errBadReply = errors.New("the script's reply is not understood")
 // one method an operation, and one try each. The scripts' headers give both.
 type set struct {
 	batcher   *batch.Batcher
-	keys      []string // names, due and alarms
+	keys      []string // names, due, alarms and idle
 	reasons   string   // starts the key of the reasons for each name's cancels
+	lines     string   // starts the key of each permit's line
 	workedKey string
 	channel   string
 }
@@ -81,7 +91,8 @@ func newSet(rdb redis.UniversalClient, prefix, name string) (*set, error) {
 	}
 	return &set{
 		batcher:   batcher,
-		keys:      []string{keys.New(prefix, namesKind).Key(name), keys.New(prefix, "due").Key(name), keys.New(prefix, "alarms").Key(name)},
+		keys:      []string{keys.New(prefix, namesKind).Key(name), keys.New(prefix, "due").Key(name), keys.New(prefix, "alarms").Key(name), keys.New(prefix, "idle").Key(name)},
+		lines:     keys.New(prefix, "line").Key(name) + ":",
 		reasons:   keys.New(prefix, "cancelled").Key(name) + ":",
 		workedKey: keys.New(prefix, workedKind).Key(name),
 		channel:   keys.Channel(prefix, "fleet:"+name),
@@ -104,8 +115,14 @@ type runID struct {
 
 func newID() string { return rand.Text()[:16] }
 
-// keysAnd returns the set's keys, and one more.
-func (s *set) keysAnd(key string) []string { return append(slices.Clip(s.keys), key) }
+// newWorkerID has the length that lua/fleet/lib/workers.lua reads from a run's id.
+func newWorkerID() string { return rand.Text()[:8] }
+
+// channelOf returns a worker's own channel.
+func (s *set) channelOf(worker string) string { return s.keys[3] + ":" + worker }
+
+// keysAnd returns the set's keys, and more.
+func (s *set) keysAnd(more ...string) []string { return slices.Concat(s.keys, more) }
 
 // call runs a script, and gives read its reply.
 func (s *set) call(ctx context.Context, script *batch.Script, keys []string, args []any, read func(*reply.Reader)) error {
@@ -188,12 +205,30 @@ func (s *set) add(ctx context.Context, wait time.Duration, names []string) (park
 	return parked, err
 }
 
-// claim also returns the time until the next name is due, or less than zero.
-func (s *set) claim(ctx context.Context, limit int, hide time.Duration, skip []string) (records []record, next time.Duration, err error) {
-	err = s.call(ctx, claimScript, s.keys, appendNames([]any{s.channel, newID(), limit, hide.Microseconds()}, skip), func(r *reply.Reader) {
-		next, records = readDuration(r), readRecords(r)
+// claimRequest is what a worker asks for, and says of itself.
+type claimRequest struct {
+	worker string
+	state  string // workerNew, workerIdle or workerAway
+	room   int
+	hide   time.Duration
+	skip   []string
+}
+
+type claimReply struct {
+	records  []record
+	next     time.Duration // until this worker should look again, or less than zero
+	restored int           // records that Redis had lost
+}
+
+func (s *set) claim(ctx context.Context, c claimRequest, opts *Options) (got claimReply, err error) {
+	args := []any{
+		s.channel, newID(), c.room, micros(c.hide), micros(opts.takeoverCost()),
+		c.worker, c.state, micros(2 * opts.slowPoll()), micros(mathrand.N(opts.slowPoll())),
+	}
+	err = s.call(ctx, claimScript, s.keysAnd(s.workedKey), appendNames(args, c.skip), func(r *reply.Reader) {
+		got.next, got.restored, got.records = readDuration(r), int(r.Int()), readRecords(r)
 	})
-	return records, next, err
+	return got, err
 }
 
 // postpone takes a stamp or a run's id as proof, and reports whether it held.
@@ -205,20 +240,15 @@ func (s *set) postpone(ctx context.Context, name, proof string, after time.Durat
 type startReply struct {
 	word      string
 	failures  int
-	wait      time.Duration // for a takeover's turn
-	lastError string        // when parked
+	lastError string // when parked
 }
 
 func (s *set) start(ctx context.Context, t runID, after time.Duration, opts *Options) (a startReply, err error) {
-	cost := time.Duration(float64(time.Second) / opts.TakeoverRate)
-	args := []any{
-		s.channel, t.name, t.stamp, t.run, t.token, micros(after),
-		opts.MaxAttempts, cost.Microseconds(), max(time.Second-cost, 0).Microseconds(),
-	}
-	err = s.call(ctx, startScript, s.keys, args, func(r *reply.Reader) {
+	args := []any{s.channel, t.name, t.stamp, t.run, t.token, micros(after), opts.MaxAttempts, micros(opts.takeoverCost())}
+	err = s.call(ctx, startScript, s.keysAnd(s.workedKey), args, func(r *reply.Reader) {
 		switch a.word = readWord(r, replyStarted, replyParked, replyStale); a.word {
 		case replyStarted:
-			a.failures, a.wait = int(r.Int()), readDuration(r)
+			a.failures = int(r.Int())
 		case replyParked:
 			a.failures, a.lastError = int(r.Int()), r.Text()
 		}
@@ -242,7 +272,7 @@ func readRunReply(r *reply.Reader, known ...string) (n runReply) {
 func (s *set) check(ctx context.Context, t runID, after time.Duration, progressed bool) (n runReply, err error) {
 	args := []any{s.channel, t.name, t.run, micros(after), progressed}
 	err = s.call(ctx, checkScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) {
-		n = readRunReply(r, replyOK, replyAdded, replyCancelled, replyStale)
+		n = readRunReply(r, replyOK, replyAdded, replyCancelled, replyRemoved, replyStale)
 	})
 	return n, err
 }
@@ -253,12 +283,21 @@ type result struct {
 	wait       time.Duration // to sleep or back off
 	text       string        // replaces the last error, unless it is empty
 	progressed bool
+	permit     string // in whose line to sleep, if any
+	final      bool   // park the name, whatever attempts it has left
 }
 
 func (s *set) report(ctx context.Context, t runID, v result, maxAttempts int) (n runReply, err error) {
+	if v.final {
+		maxAttempts = 1
+	}
 	args := []any{s.channel, t.name, t.stamp, t.run, t.token, v.outcome, micros(v.wait), maxAttempts, v.text, v.progressed}
-	err = s.call(ctx, reportScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) {
-		n = readRunReply(r, replyGone, replyWaiting, replyParked, replyCancelled, replyAbsent, replyStale)
+	keys := s.keysAnd(s.reasons + t.name)
+	if v.permit != "" {
+		keys = append(keys, s.lines+v.permit)
+	}
+	err = s.call(ctx, reportScript, keys, args, func(r *reply.Reader) {
+		n = readRunReply(r, replyGone, replyWaiting, replyParked, replyCancelled, replyRemoved, replyAbsent, replyStale)
 	})
 	return n, err
 }
@@ -289,7 +328,7 @@ func (s *set) inspect(ctx context.Context, name string) (rec record, err error) 
 }
 
 func (s *set) list(ctx context.Context, cursor string) (records []record, next string, err error) {
-	err = s.call(ctx, listScript, s.keys, []any{cursor, page}, func(r *reply.Reader) { next, records = r.Text(), readRecords(r) })
+	err = s.call(ctx, listScript, s.keys, []any{cursor, scanPage}, func(r *reply.Reader) { next, records = r.Text(), readRecords(r) })
 	return records, next, err
 }
 
@@ -303,8 +342,27 @@ func (s *set) stats(ctx context.Context) (stats Stats, err error) {
 	return stats, nil
 }
 
-func (s *set) announce(ctx context.Context, keep time.Duration) error {
-	return s.call(ctx, announceScript, []string{s.keys[0], s.workedKey}, []any{keep.Milliseconds()}, func(r *reply.Reader) { readWord(r, replyOK) })
+// advance reports whether it must be called again.
+func (s *set) advance(ctx context.Context, permit, name string) (again bool, err error) {
+	err = s.call(ctx, advanceScript, s.keysAnd(s.lines+permit), []any{s.channel, name, newID()}, func(r *reply.Reader) { again = r.Bool() })
+	return again, err
+}
+
+type auditReply struct {
+	at                  int64
+	forgotten, stranded bool
+}
+
+func (s *set) audit(ctx context.Context, keep time.Duration, last int64) (found auditReply, err error) {
+	err = s.call(ctx, auditScript, s.keysAnd(s.workedKey), []any{keep.Milliseconds(), last}, func(r *reply.Reader) {
+		found = auditReply{at: r.Int(), forgotten: r.Bool(), stranded: r.Bool()}
+	})
+	return found, err
+}
+
+func (s *set) rebuild(ctx context.Context, cursor string) (next string, mended int, err error) {
+	err = s.call(ctx, rebuildScript, s.keys, []any{s.channel, cursor, scanPage}, func(r *reply.Reader) { next, mended = r.Text(), int(r.Int()) })
+	return next, mended, err
 }
 
 func (s *set) worked(ctx context.Context) (worked bool, err error) {

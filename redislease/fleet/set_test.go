@@ -40,8 +40,11 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 		deliver := func(name string, args ...any) (word string) {
 			send := func() error {
 				keys := s.keys
-				if name == "report" || name == "remove" {
+				switch name {
+				case "report", "remove":
 					keys = s.keysAnd(s.reasons + "a")
+				case "start":
+					keys = s.keysAnd(s.workedKey)
 				}
 				return s.call(ctx, batch.ForOne("fleet/"+name), keys, args, func(r *reply.Reader) { word = r.Text() })
 			}
@@ -68,7 +71,7 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 			case choice < 6:
 				k := runID{"a", rec.stamp, runMark + newID(), 1}
 				runs, current = append(runs, k), ""
-				if deliver("start", s.channel, "a", k.stamp, k.run, 1, 0, opts.MaxAttempts, 1, 0) == replyStarted {
+				if deliver("start", s.channel, "a", k.stamp, k.run, 1, 0, opts.MaxAttempts, 1) == replyStarted {
 					current = k.run
 				}
 			case choice < 11 && len(runs) > 0:

@@ -34,8 +34,13 @@ func shutdownHandsOverAndCostsNoAttempt(w *world) {
 	}
 
 	old.shutDown()
-	c.end(nil) // work that is done in the grace period counts
+	servertest.Receive(w, "the end of the context", c.ctx.Done())
+	c.end(nil) // as a handler does that stops early
 	w.must(old.result())
+	if e := old.expect(fleet.Started, fleet.Interrupted); !errors.Is(e.Err, context.Canceled) {
+		w.Errorf("got %+v", e)
+	}
+	w.start(setup{Options: options}).call().end(nil)
 	w.awaitEmpty()
 }
 
@@ -119,7 +124,9 @@ func TestManualsHandlerRepeatsNoCallInARollingDeploy(t *testing.T) {
 		close(answer)
 		w.must(k.result())
 	}
-	if w.wantStats(fleet.Stats{}); calls.Load() != threads*steps {
+	last := agent{store: w.store(), step: func(context.Context, []byte) ([]byte, error) { return nil, errBoom }}
+	w.start(setup{handler: last.runThread}) // which finds them complete
+	if w.awaitEmpty(); calls.Load() != threads*steps {
 		t.Errorf("%d calls for %d steps", calls.Load(), threads*steps)
 	}
 }

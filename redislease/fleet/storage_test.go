@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -26,7 +27,7 @@ func (w *world) load(fixture string) {
 	w.must(json.Unmarshal(data, &stored))
 	for key, fields := range stored {
 		for field, value := range fields {
-			if strings.Contains(key, ":due:") || strings.Contains(key, ":alarms:") {
+			if slices.Contains([]string{"due", "alarms", "line", "idle"}, strings.Split(key, ":")[1]) {
 				w.must(w.rdb.Do(w.Context(), "zadd", key, value, field).Err())
 			} else {
 				w.must(w.rdb.HSet(w.Context(), key, field, value).Err())
@@ -56,6 +57,22 @@ func TestAlarmsAndReasonsOpen(t *testing.T) {
 			}
 		}
 		w.wantStats(fleet.Stats{Sleeping: 1})
+	})
+}
+
+func TestLinesAndLostRecordsOpen(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		w.load("format1-lines.json")
+		w.wantEntry("second", fleet.Sleeping, 0)
+		k := w.start(setup{Options: fleet.Options{Concurrency: 1}, handler: func(ctx context.Context, _ *redislease.Lease) error {
+			return fleet.DoWithPermit(ctx, "permit", 1, func(context.Context) error { return nil })
+		}})
+		for _, name := range []string{"first", "record lost", "second"} {
+			if e := k.skipTo(fleet.Finished); e.Name != name {
+				w.Errorf("got %+v, want %q", e, name)
+			}
+		}
+		w.awaitEmpty()
 	})
 }
 
@@ -102,22 +119,5 @@ func TestUnreadableSetIsRefusedAndLeftAlone(t *testing.T) {
 				w.Errorf("%s: List gave no error, or Add wrote", want)
 			}
 		}
-	})
-}
-
-func TestHalfEvictedSetHeals(t *testing.T) {
-	eachWorld(t, func(w *world) {
-		w.add("record lost")
-		w.must(w.rdb.Del(w.Context(), w.Keys()[0]).Err())
-		k := w.start(setup{})
-		k.call().end(nil)
-		k.shutDown()
-		w.must(k.result())
-
-		w.add("schedule lost")
-		w.must(w.rdb.Del(w.Context(), w.Keys()[1]).Err())
-		w.add("schedule lost") // the refill
-		w.start(setup{}).call().end(nil)
-		w.awaitEmpty()
 	})
 }

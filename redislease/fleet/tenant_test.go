@@ -2,9 +2,11 @@ package fleet_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -17,7 +19,7 @@ func TestFullTenantSleepsAndAnotherRuns(t *testing.T) {
 	w.add(numbered(threads)...)
 	var inside, most atomic.Int32
 	other, proceed := make(chan struct{}), make(chan struct{})
-	handler := capped(w.leases(w.rdb, redislease.Options{}), func(ctx context.Context, lease *redislease.Lease) error {
+	handler := capped(func(ctx context.Context, lease *redislease.Lease) error {
 		if lease.Name() == "other/1" {
 			close(other)
 			return nil
@@ -53,4 +55,80 @@ func TestFullTenantSleepsAndAnotherRuns(t *testing.T) {
 	if w.awaitEmpty(); most.Load() > 0 {
 		t.Errorf("%d ran at once", most.Load())
 	}
+}
+
+// costInLine returns the scripts that one job costs, with jobs of 2 ms queued behind a cap.
+func costInLine(t testing.TB, queued int) (scripts, micros float64) {
+	server := servertest.Real(t)
+	w := newWorld(t, servertest.Client(t, server))
+	w.add(numbered(queued)...)
+	var finished atomic.Int64
+	k := w.start(setup{
+		Options: fleet.Options{Concurrency: 50, OnEvent: func(fleet.Event) {}},
+		handler: capped(func(context.Context, *redislease.Lease) error {
+			time.Sleep(2 * time.Millisecond)
+			finished.Add(1)
+			return nil
+		}),
+	})
+	for n := int64(0); n < int64(queued); n = finished.Load() {
+		servertest.Eventually(t, "another job", func() bool { return finished.Load() > n })
+	}
+	w.awaitEmpty()
+	k.shutDown()
+	scripts, micros = scriptCost(t, server)
+	return scripts / float64(queued), micros / float64(queued)
+}
+
+func TestCapCostsAFewScriptsAJob(t *testing.T) {
+	t.Parallel()
+	if scripts, _ := costInLine(t, 500); scripts > 30 {
+		t.Errorf("a job costs %.1f scripts", scripts)
+	}
+}
+
+func BenchmarkCap(b *testing.B) {
+	for _, queued := range []int{100, 1000, 10_000} {
+		b.Run(fmt.Sprint("queued=", queued), func(b *testing.B) {
+			scripts, micros := costInLine(b, queued)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(scripts, "scripts/job")
+			b.ReportMetric(micros, "redis-µs/job")
+		})
+	}
+}
+
+// The permit's first holder is outside the fleet, and so wakes nobody.
+func lineForAPermitMoves(w *world) {
+	wantInvalid(w.TB.(*testing.T), fleet.DoWithPermit(w.Context(), "permit", 1, nil), "handler")
+	outsider, err := w.leases(w.rdb, redislease.Options{}).Acquire(w.Context(), "permit")
+	w.must(err)
+	var elsewhere atomic.Bool
+	ran := make(chan string, 10)
+	k := w.start(setup{Options: fleet.Options{Concurrency: 1}, handler: func(ctx context.Context, lease *redislease.Lease) error {
+		if lease.Name() == "leaves" && elsewhere.Load() {
+			return fleet.After(2 * never)
+		}
+		return fleet.DoWithPermit(ctx, "permit", 1, func(context.Context) error {
+			ran <- lease.Name()
+			return nil
+		})
+	}})
+	for _, name := range []string{"z", "cancelled", "leaves", "y", "x"} {
+		w.add(name)
+		for k.skipTo(fleet.Slept).Name != name { //nolint:revive // the first in line polls
+		}
+	}
+	w.must(w.Cancel(w.Context(), "cancelled", ""))
+	elsewhere.Store(true)
+	w.add("leaves")
+	servertest.Eventually(w, "its own sleep", func() bool { return w.entry("leaves").DueIn > never })
+
+	w.must(outsider.Release(w.Context()))
+	for _, want := range []string{"z", "y", "x"} {
+		if got := servertest.Receive(w, "a run of "+want, ran); got != want {
+			w.Errorf("%q ran, want %q", got, want)
+		}
+	}
+	w.wantAsleep("leaves", 2*never)
 }

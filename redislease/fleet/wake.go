@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fencepost/fencepost/internal/subscription"
@@ -15,12 +14,11 @@ import (
 // quietFor is how long a subscription may be silent before it is pinged.
 const quietFor = 30 * time.Second
 
-// waker wakes the claim loop at the earliest time that anyone has asked for
-// since its last reset. The loop resets it before each claim, so a message that
-// arrives during the claim is not lost.
+// waker wakes a loop at the earliest time that anyone has asked for
+// since its last reset. The loop resets it before each call, so a message that
+// arrives during the call is not lost.
 type waker struct {
-	subscribed atomic.Bool
-	moved      chan struct{}
+	moved chan struct{}
 
 	mu sync.Mutex
 	at time.Time // zero when it is not set
@@ -67,21 +65,24 @@ func (k *waker) wait(ctx context.Context) {
 	}
 }
 
-// listen keeps a subscription to the set's channel until ctx ends.
+// listen keeps a subscription to the worker's channel and the set's until ctx ends.
 func (w *worker) listen(ctx context.Context) {
 	refusedBefore := false
 	subscription.Listener{
-		Channel:   w.set.channel,
+		Channel:   w.set.channelOf(w.id),
+		Also:      []string{w.set.channel},
 		PingAfter: quietFor,
 		Up: func() {
-			w.waker.subscribed.Store(true)
+			w.subscribed.Store(true)
+			w.isNew.Store(true)
 			w.waker.wakeIn(0) // for whatever was published before now
+			w.auditor.wakeIn(0)
 			for _, r := range w.snapshot() {
 				r.requestCheck()
 			}
 		},
 		Down: func(err error, refused bool) {
-			if w.waker.subscribed.Swap(false) {
+			if w.subscribed.Swap(false) {
 				w.waker.wakeIn(w.opts.PollEvery)
 			}
 			if refused && !refusedBefore {

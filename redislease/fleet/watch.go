@@ -35,7 +35,11 @@ func (r *run) watch(running context.Context) error {
 			failures++
 			wait = min(wait, retryBackoff.After(failures))
 		case err != nil:
-		case n.word == replyStale:
+		case n.word == replyStale, n.word == replyRemoved:
+			if n.word == replyStale {
+				r.noteMissing()
+			}
+			r.disowned = true
 			return fmt.Errorf("fleet %q: run %q: %w, or has moved on", r.worker.name, r.name, ErrNotFound)
 		case n.word == replyCancelled:
 			r.noteCancel(n.reason)

@@ -7,11 +7,9 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -58,7 +56,10 @@ func (f *Fleet) Run(ctx context.Context, handler Handler) error {
 	case f.leases == nil:
 		return f.wrap("run", invalid(errors.New("the lease client given to New is nil")))
 	}
-	w := &worker{Fleet: f, handler: handler, waker: newWaker(), runs: map[string]*run{}}
+	w := &worker{
+		Fleet: f, id: newWorkerID(), handler: handler, waker: newWaker(), auditor: newWaker(),
+		health: health{failed: map[string]bool{}}, runs: map[string]*run{}, leaseless: map[string]bool{},
+	}
 	w.claiming, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
 	var abandon context.CancelFunc
@@ -67,8 +68,9 @@ func (f *Fleet) Run(ctx context.Context, handler Handler) error {
 
 	var background sync.WaitGroup
 	background.Go(func() { w.listen(w.claiming) })
-	background.Go(func() { w.announce(w.claiming) })
+	background.Go(w.keepAuditing)
 	w.claimLoop()
+	background.Go(w.stepDown)
 	err := w.drain()
 
 	last, cancel := context.WithTimeout(w.reporting, time.Second)
@@ -92,101 +94,25 @@ func (e fatalError) Unwrap() error { return e.error }
 // worker is the state of one call to Run.
 type worker struct {
 	*Fleet
-	handler   Handler
-	claiming  context.Context // ends when the shutdown begins
-	stop      context.CancelCauseFunc
-	reporting context.Context // ends when Run returns
-	waker     *waker
-	holdOff   holdOff
-	attempts  sync.WaitGroup
+	id         string
+	handler    Handler
+	claiming   context.Context // ends when the shutdown begins
+	stop       context.CancelCauseFunc
+	reporting  context.Context // ends when Run returns
+	waker      *waker          // of the claim loop
+	auditor    *waker
+	subscribed atomic.Bool
+	isNew      atomic.Bool // it has not claimed since it subscribed
+	health     health
+	slowUntil  time.Time // when a worker that is failing may claim again
+	holdOff    holdOff
+	attempts   sync.WaitGroup
 
-	mu    sync.Mutex
-	busy  int             // names claimed and not yet let go
-	runs  map[string]*run // those of them whose lease was granted
-	risky bool            // one of them is suspected of killing workers
-}
-
-// claimLoop claims names whenever one may be due and there is room for it.
-func (w *worker) claimLoop() {
-	accepted := false
-	for failures := 0; w.claiming.Err() == nil; {
-		w.waker.reset()
-		next, err := w.claim()
-		switch {
-		case err == nil:
-			accepted, failures = true, 0
-			w.waker.wakeIn(next)
-		case errors.Is(err, redis.ErrClosed), !accepted && !batch.Transient(err):
-			w.stop(fatalError{err})
-		default:
-			w.logFailure("fleet: cannot claim names, and will keep trying", err)
-			failures++
-			pause.For(w.claiming, retryBackoff.After(failures))
-			continue
-		}
-		w.waker.wait(w.claiming)
-	}
-}
-
-// claim sets off as many names as there is room for, and returns how long the
-// worker may sleep if nothing wakes it.
-func (w *worker) claim() (time.Duration, error) {
-	room, skip := w.room()
-	if room == 0 {
-		return longestDuration, nil // the end of an attempt wakes the loop
-	}
-	// The call outlives a shutdown by a moment, so that what it hid can be given back.
-	ctx, cancel := context.WithTimeout(w.reporting, callTimeout)
-	defer cancel()
-	defer context.AfterFunc(w.claiming, func() {
-		pause.For(ctx, lastClaim)
-		cancel()
-	})()
-	sent := time.Now()
-	records, next, err := w.set.claim(ctx, min(room, page), hideFor, skip)
-	w.holdOff.note(sent, time.Now(), err)
-	if err != nil {
-		return 0, err
-	}
-
-	w.mu.Lock()
-	w.busy += len(records)
-	w.mu.Unlock()
-	for _, rec := range records {
-		w.attempts.Go(func() {
-			w.attempt(rec)
-			w.mu.Lock()
-			w.busy--
-			w.mu.Unlock()
-			w.waker.wakeIn(0)
-		})
-	}
-
-	poll := w.opts.PollEvery
-	if w.waker.subscribed.Load() {
-		poll *= 10
-	}
-	if next < 0 {
-		return poll, nil
-	}
-	return min(next, poll), nil
-}
-
-// room returns how many more names the worker may take, and those that it must
-// leave to others because their handlers here have outlived their leases.
-func (w *worker) room() (n int, skip []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for name, r := range w.runs {
-		select {
-		case <-r.lease.Context().Done():
-			if len(skip) < page {
-				skip = append(skip, name)
-			}
-		default:
-		}
-	}
-	return w.opts.Concurrency - w.busy, skip
+	mu        sync.Mutex
+	busy      int             // names claimed and not yet let go
+	runs      map[string]*run // those of them whose lease was granted
+	leaseless map[string]bool // those of them whose lease has ended
+	risky     bool            // one of them is suspected of killing workers
 }
 
 // logFailure logs a call to the set that failed.

@@ -28,9 +28,10 @@ type Crew struct {
 	// Live holds the workers that have not been killed.
 	Live []*Worker
 
-	dir   string
-	notes *history.Recorder
-	logs  []*history.Log
+	retired []*Worker
+	dir     string
+	notes   *history.Recorder
+	logs    []*history.Log
 }
 
 // Worker is one process, which runs this program again.
@@ -140,12 +141,18 @@ func (c *Crew) Kill(workers ...*Worker) {
 	c.Live = slices.DeleteFunc(c.Live, func(w *Worker) bool { return slices.Contains(workers, w) })
 }
 
+// Retire asks one worker to exit, as in a rolling deploy. Dismiss waits for it.
+func (c *Crew) Retire(w *Worker) {
+	_ = w.input.Close() // fails only if it has exited
+	c.Live, c.retired = slices.DeleteFunc(c.Live, func(live *Worker) bool { return live == w }), append(c.retired, w)
+}
+
 // Dismiss asks the live workers to exit, and reports any that hangs or fails.
 func (c *Crew) Dismiss(ctx context.Context) error {
 	for _, w := range c.Live {
 		_ = w.input.Close() // fails only if it has exited
 	}
-	for _, w := range c.Live {
+	for _, w := range slices.Concat(c.Live, c.retired) {
 		select {
 		case <-w.exited:
 			if !w.cmd.ProcessState.Success() {
@@ -162,7 +169,7 @@ func (c *Crew) Dismiss(ctx context.Context) error {
 
 // Close kills whoever is left, and returns the whole history.
 func (c *Crew) Close() ([]history.Op, error) {
-	c.Kill(c.Live...)
+	c.Kill(slices.Concat(c.Live, c.retired)...)
 	err := errors.Join(c.notes.Close(), c.read())
 	return history.Merge(c.logs...), err
 }

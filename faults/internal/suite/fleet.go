@@ -22,7 +22,8 @@ const (
 )
 
 // fleetRun is a fleet that works through its threads while its workers are
-// killed and frozen, and its users add and cancel them.
+// killed, frozen and replaced, one of them fails everything, and its users add
+// and cancel them.
 type fleetRun struct {
 	*trial
 	crew  *rig.Crew
@@ -30,8 +31,8 @@ type fleetRun struct {
 	names []string
 	users *users
 
-	thawAt         map[*rig.Worker]time.Time
-	kills, freezes int
+	thawAt                  map[*rig.Worker]time.Time
+	kills, freezes, deploys int
 }
 
 func runFleet(t *trial, layout rig.Layout) error {
@@ -70,8 +71,10 @@ func (f *fleetRun) work(set *fleet.Fleet) (err error) {
 	if err := set.Add(f.ctx, f.names...); err != nil {
 		return err
 	}
-	for range fleetSize {
-		if _, err := f.crew.Start(f.spec); err != nil {
+	for i := range fleetSize + 1 {
+		spec := f.spec
+		spec.Sick = i == 0
+		if _, err := f.crew.Start(spec); err != nil {
 			return err
 		}
 	}
@@ -80,7 +83,7 @@ func (f *fleetRun) work(set *fleet.Fleet) (err error) {
 	next := 0
 	waitErr := f.crew.AwaitFor(f.ctx, fleetLimit, "the threads to finish", func() bool {
 		if err = f.thaw(time.Now()); err == nil && f.crew.Calls() >= next {
-			next = f.crew.Calls() + 100 + f.rand.IntN(600)
+			next = f.crew.Calls() + 100 + f.rand.IntN(400)
 			err = f.strike()
 		}
 		done := false
@@ -102,7 +105,7 @@ func (f *fleetRun) work(set *fleet.Fleet) (err error) {
 	return nil
 }
 
-// strike kills or freezes a worker, if it is awake and has saved a step.
+// strike freezes, kills or replaces a worker, if it is awake and has saved a step.
 func (f *fleetRun) strike() error {
 	w, freezeFor := oneOf(f.trial, f.crew.Live...), f.between(fleetTTL/2, 3*fleetTTL)
 	_, frozen := f.thawAt[w]
@@ -114,10 +117,15 @@ func (f *fleetRun) strike() error {
 		f.crew.Note("SIGSTOP %s for %v", w.Spec.Process, freezeFor)
 		f.thawAt[w] = time.Now().Add(freezeFor)
 		return w.Freeze()
+	case f.deploys <= f.kills:
+		f.deploys++
+		f.crew.Note("deploy over %s", w.Spec.Process)
+		f.crew.Retire(w)
+	default:
+		f.kills++
+		f.crew.Note("SIGKILL %s", w.Spec.Process)
+		f.crew.Kill(w)
 	}
-	f.kills++
-	f.crew.Note("SIGKILL %s", w.Spec.Process)
-	f.crew.Kill(w)
 	_, err := f.crew.Start(f.spec)
 	return err
 }
@@ -163,9 +171,15 @@ func (f *fleetRun) audit(store fencedstore.Store) error {
 			resumed++
 		}
 	}
-	f.summary = fmt.Sprintf("%d threads of %d steps, each committed once; %d kills and %d freezes; %s; %d threads resumed under another lease",
-		threadCount, worker.Steps, f.kills, f.freezes, met, resumed)
-	if f.kills == 0 || f.freezes == 0 || resumed == 0 {
+	sickRuns := 0
+	for op := range f.crew.Since(0) {
+		if op.In.Kind == history.Fault && op.In.Data == worker.SickRun {
+			sickRuns++
+		}
+	}
+	f.summary = fmt.Sprintf("%d threads of %d steps, each committed once; %d kills, %d freezes, %d deploys and %d runs on a sick worker; %s; %d threads resumed under another lease",
+		threadCount, worker.Steps, f.kills, f.freezes, f.deploys, sickRuns, met, resumed)
+	if min(f.kills, f.freezes, f.deploys, sickRuns, resumed) == 0 {
 		return errors.New("too little happened: " + f.summary)
 	}
 	return nil

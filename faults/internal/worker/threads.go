@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
@@ -24,6 +25,8 @@ const (
 	Inbox = "inbox"
 	// UntilAdded is a sleep that outlasts the run.
 	UntilAdded = time.Hour
+	// SickRun is the fault that a sick worker notes for each of its runs.
+	SickRun = "a run on the sick worker"
 )
 
 // Step returns a thread's state after its next step. The state counts the steps
@@ -40,8 +43,8 @@ func stepsDone(state string) (n int) {
 
 func (p *process) threads(ctx context.Context) error {
 	f, err := fleet.New(p.rdb, p.leases, FleetName, fleet.Options{
-		// Kills are the suite's doing, and must not park a thread.
-		MaxAttempts: 1000, Backoff: 50 * time.Millisecond, MaxBackoff: time.Second, TakeoverRate: 200,
+		// Enough for the kills that one step can meet, and too few for a sick worker at full speed.
+		MaxAttempts: 10, Backoff: 50 * time.Millisecond, MaxBackoff: time.Second, TakeoverRate: 200,
 		OnEvent: func(e fleet.Event) {
 			if e.Kind == fleet.Slept {
 				p.rec.Note(history.Input{Kind: history.Slept, Name: e.Name, Token: e.Token}, history.Output{Result: history.OK})
@@ -53,6 +56,10 @@ func (p *process) threads(ctx context.Context) error {
 	}
 	var runs atomic.Int64
 	err = f.Run(ctx, func(ctx context.Context, lease *redislease.Lease) error {
+		if p.Sick {
+			p.rec.Note(history.Input{Kind: history.Fault, Data: SickRun}, history.Output{Result: history.OK})
+			return errors.New(SickRun)
+		}
 		run := int(runs.Add(1))
 		in := history.Input{Actor: run, Name: lease.Name(), Token: lease.Token()}
 		end := p.rec.Begin(history.Input{Kind: history.Run, Actor: run, Name: in.Name, Token: in.Token})
@@ -90,7 +97,7 @@ func (p *process) thread(ctx context.Context, lease *redislease.Lease, store fen
 		// The message may come during this pause, when it has just been looked for.
 		switch {
 		case !pause.For(ctx, rand.N(40*time.Millisecond)):
-			return 0, ctx.Err()
+			return 0, nil // as a handler does that stops gracefully
 		case !mayGoOn:
 			return UntilAdded, nil
 		case rand.N(2*Steps) == 0:

@@ -54,6 +54,7 @@ type Spec struct {
 	Crowd []string // further names, whose calls fill the batches
 	Kinds bool     // also take Pool and Job, with every kind of lease
 	Count int
+	Sick  bool // every run of a thread fails
 }
 
 // Servers says where Redis and the checkpoints are.

@@ -13,7 +13,7 @@ end
 
 local function addAgain(set, record, id, at)
   if at > set.now and alarmCounts(set, record) then
-    setAlarm(set, record.name, math.min(at, alarmAt(set, record.name) or at))
+    bringAlarmForward(set, record.name, at)
   else
     requestRun(set, record, id, set.now)
   end

@@ -1,9 +1,9 @@
--- Brings isAsleep, alarmCounts, alarmAt, setAlarm, clearAlarm, notifyRun and requestRun.
+-- Brings isAsleep, alarmCounts, alarmAt, setAlarm, bringAlarmForward, clearAlarm and requestRun.
 --
 -- An alarm is an add that is yet to happen. A name has at most one, and the
 -- start of a run clears it. A sleeper is a waiting name that is not in the schedule.
 
--- include digits, record, rules, schedule
+-- include digits, record, rules, schedule, workers
 
 local function isAsleep(set, record)
   return record.state == 'waiting' and not dueAt(set, record.name)
@@ -25,7 +25,13 @@ local function setAlarm(set, name, at)
   redis.call('ZADD', set.alarms, digits(at), name)
   if not set.firstAlarm or at < set.firstAlarm then
     set.firstAlarm = at
-    redis.pcall('PUBLISH', set.channel, digits(at - set.now))
+    wakeWorkers(set, at - set.now)
+  end
+end
+
+local function bringAlarmForward(set, name, at)
+  if at < (alarmAt(set, name) or math.huge) then
+    setAlarm(set, name, at)
   end
 end
 
@@ -33,11 +39,6 @@ local function clearAlarm(set, name)
   if set.firstAlarm then
     redis.call('ZREM', set.alarms, name)
   end
-end
-
--- Has the worker that is running a name check it now. It is only a hint.
-local function notifyRun(set, record)
-  redis.pcall('PUBLISH', set.channel, '~' .. record.name)
 end
 
 -- Sees to it that another run begins of a name that is not parked. at is when

@@ -1,43 +1,37 @@
 -- Brings fireAlarms and claimNames.
 
--- include alarms, describe, record, rules, schedule, set
+-- include alarms, describe, record, rules, schedule, set, takeovers
 
-local MOST_ALARMS = 100 -- in one call
+local PAGE = 100 -- the most alarms, and the most names, in one call
+
+-- Redis has lost the record. Running a name again is safe; dropping it is not.
+local function restoreRecord(set, name, id)
+  local record = newRecord(set, name, id)
+  writeRecord(set, record)
+  set.restored = set.restored + 1
+  return record
+end
 
 local function fireAlarms(set, id)
   if not set.firstAlarm or set.firstAlarm > set.now then
     return
   end
-  allowWhenFull(set)
-  local first = redis.call('ZRANGE', set.alarms, 0, MOST_ALARMS - 1, 'WITHSCORES')
+  local first = redis.call('ZRANGE', set.alarms, 0, PAGE - 1, 'WITHSCORES')
   for i = 1, #first, 2 do
     local name, at = first[i], tonumber(first[i + 1])
     if at > set.now then
       break
     end
     local record = readRecord(set, name)
-    if record and alarmCounts(set, record) then
+    if not record and name ~= HEADER and alarmsOutliveRecords(set) then
+      restoreRecord(set, name, id)
+      schedule(set, name, at - set.now)
+    elseif record and alarmCounts(set, record) then
       requestRun(set, record, id, at)
     end
     clearAlarm(set, name)
   end
   set.firstAlarm = timeAt(set.alarms, 0)
-end
-
--- Hides a name that is due, and returns its record, unless it is parked.
-local function take(set, name, id, hideFor)
-  local record = readRecord(set, name)
-  if not record then
-    -- Redis has evicted the record. Running a name again is safe; dropping it is not.
-    record = newRecord(set, name, id)
-    writeRecord(set, record)
-  end
-  if record.state == 'parked' then
-    unschedule(set, name)
-    return nil
-  end
-  scheduleQuietly(set, name, hideFor)
-  return record
 end
 
 -- A name that is passed over stays due, so it shows as lag if no worker can take
@@ -48,27 +42,31 @@ local function pollAfter(wait, hideFor)
 end
 
 -- Returns descriptions of the names, and the time until another is due, or nil.
-local function claimNames(set, id, limit, hideFor, namesToPass)
+local function claimNames(set, id, room, hideFor, pace, namesToPass)
   local passOver = {}
   for _, name in ipairs(namesToPass) do
     passOver[name] = true
   end
-  if set.firstDue and set.firstDue <= set.now then
-    allowWhenFull(set)
-  end
+  local limit, deferring = math.min(room, PAGE), not mayTakeOver(set, pace)
+  local lastRank = (deferring and PAGE or limit) + #namesToPass
 
   local claimed, waits = {}, {}
-  local first = redis.call('ZRANGE', set.due, 0, limit + #namesToPass, 'WITHSCORES')
+  local first = redis.call('ZRANGE', set.due, 0, lastRank, 'WITHSCORES')
   for i = 1, #first, 2 do
     local name, wait = first[i], tonumber(first[i + 1]) - set.now
     if passOver[name] then
       table.insert(waits, pollAfter(wait, hideFor))
-    elseif wait > 0 or #claimed == limit then
+    elseif wait > 0 or #claimed == limit or i > 2 * lastRank then
       table.insert(waits, math.max(0, wait))
       break
     else
-      local record = take(set, name, id, hideFor)
-      if record then
+      local record = readRecord(set, name) or restoreRecord(set, name, id)
+      if record.state == 'parked' then
+        unschedule(set, name)
+      elseif record.state == 'running' and deferring then
+        table.insert(waits, deferTakeover(set, pace, name))
+      else
+        scheduleQuietly(set, name, hideFor)
         table.insert(claimed, describe(set, record, record.state))
       end
     end

@@ -1,7 +1,7 @@
 -- Brings reportFromOutside and endRun. Their run is a table with the fields
--- stamp, id, outcome, wait, maxAttempts, errorText and progressed.
+-- stamp, id, outcome, wait, maxAttempts, errorText, progressed and line.
 
--- include alarms, record, rules, schedule, set
+-- include alarms, line, record, rules, schedule, set
 
 -- Takes the report of a run that is not the record's.
 local function reportFromOutside(set, record, run)
@@ -67,7 +67,7 @@ local function endRun(set, record, run)
     enter(set, record, 'parked', run.id)
     unschedule(set, record.name)
   elseif alarm then
-    enter(set, record, 'waiting', run.id)
+    enter(set, record, 'waiting', (run.line and IN_LINE or '') .. run.id)
     unschedule(set, record.name)
     setAlarm(set, record.name, alarm)
   else
@@ -75,5 +75,8 @@ local function endRun(set, record, run)
     schedule(set, record.name, run.outcome == 'slept' and 0 or run.wait)
   end
   writeRecord(set, record)
+  if alarm and run.line then
+    joinLine(set, run.line, record.name, run.wait)
+  end
   return record.state
 end

@@ -1,6 +1,6 @@
--- Brings the rules for a name's states and attempts: firstStamp, enter, newRecord,
--- mayStart, chargeCrash, refundCrash, restoreAttempts and isOutOfAttempts. They
--- change a record, and write nothing.
+-- Brings the rules for a name's states and attempts: firstStamp, restamp, enter,
+-- newRecord, mayStart, chargeCrash, refundCrash, restoreAttempts and isOutOfAttempts.
+-- They change a record, and write nothing.
 --
 --   add ─► waiting ─start─► running ─report─► gone, waiting or parked
 --                           running ─start──► running or parked (a takeover)
@@ -18,9 +18,13 @@ end
 
 -- id is the caller's random id. The clock keeps the stamp new even if the same
 -- call is delivered again.
+local function restamp(set, record, id)
+  record.stamp = (record.stamp and firstStamp(record.stamp) .. '/' or '') .. id .. digits(set.now)
+end
+
 local function enter(set, record, state, id)
-  local first = record.stamp and firstStamp(record.stamp) .. '/' or ''
-  record.state, record.stamp, record.since = state, first .. id .. digits(set.now), set.now
+  restamp(set, record, id)
+  record.state, record.since = state, set.now
 end
 
 local function newRecord(set, name, id)

@@ -3,7 +3,7 @@
 -- The sorted set says when a worker should next look at each name that is neither
 -- parked nor asleep. It is only a schedule: a wrong time costs a look or a delay.
 
--- include digits
+-- include digits, workers
 
 -- Returns nil for a name that is not scheduled.
 local function dueAt(set, name)
@@ -15,14 +15,13 @@ local function scheduleQuietly(set, name, wait)
   redis.call('ZADD', set.due, digits(set.now + wait), name)
 end
 
--- An idle worker sleeps until the first due time that it knows of, so it needs
--- a message only when that time falls. The message is a hint, and a user may
--- lack the right to publish it.
+-- A worker on call sleeps until the first due time that it knows of, so it needs
+-- a message only when that time falls.
 local function schedule(set, name, wait)
   scheduleQuietly(set, name, wait)
   if not set.firstDue or set.now + wait < set.firstDue then
     set.firstDue = set.now + wait
-    redis.pcall('PUBLISH', set.channel, digits(wait))
+    wakeWorkers(set, wait)
   end
 end
 
