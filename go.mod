@@ -22,7 +22,7 @@ require (
 	github.com/spf13/viper v1.21.0
 	go.uber.org/goleak v1.3.0
 	go.yaml.in/yaml/v3 v3.0.5
-	golang.org/x/sync v0.16.0
+	golang.org/x/sync v0.16.0 // indirect
 	golang.org/x/sys v0.50.0
 	golang.org/x/term v0.35.0
 	golang.org/x/text v0.28.0

@@ -6,10 +6,8 @@ import (
 	"os"
 
 	"github.com/fencepost/fencepost/cmd/leasectl/internal/cli"
-	"github.com/fencepost/fencepost/cmd/leasectl/internal/supervise"
 )
 
 func main() {
-	supervise.RunIfHelper()
 	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr))
 }

@@ -13,14 +13,12 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/fencepost/fencepost/cmd/leasectl/internal/supervise"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 )
 
 // TestMain puts this binary on PATH as leasectl, and as pgwrite.
 func TestMain(m *testing.M) {
-	supervise.RunIfHelper()
 	testscript.Main(suite{m}, map[string]func(){"leasectl": main, "pgwrite": pgwrite})
 }
 

@@ -3,12 +3,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"runtime"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -128,32 +122,6 @@ func TestRunTakesTheGroupWithItWhenKilled(t *testing.T) {
 		t.Fatal(err)
 	}
 	servertest.Eventually(t, "the end of the group", p.groupGone)
-}
-
-func TestRunKillsTheGroupWhenTheGuardDies(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("finds the guard in /proc")
-	}
-	t.Parallel()
-	p := startRun(t, servertest.Real(t).Addr(), stubborn, "--ttl=1h")
-	p.expect("ready")
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Pid()))
-	if len(lists) == 0 {
-		t.Skip("this kernel does not list a process's children")
-	}
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		for child := range strings.FieldsSeq(string(children)) {
-			if name, _ := os.ReadFile("/proc/" + child + "/cmdline"); string(name) == "fencepost-guard\x00" {
-				pid, _ := strconv.Atoi(child)
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
-		}
-	}
-	p.wantExit(1, "the guard process died")
-	if !p.groupGone() {
-		t.Error("the command outlived leasectl")
-	}
 }
 
 func TestRunKeepsTheLeaseWhileAnyOfTheGroupRuns(t *testing.T) {

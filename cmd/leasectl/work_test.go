@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/testbed/relay"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease/fleet"
@@ -89,9 +91,10 @@ func TestWorkGivesEachNameItsOwnCommandsOutcome(t *testing.T) {
 	p.wantExit(0, "last words of 0")
 }
 
+// The command exits 0, as one does that shuts down gracefully.
 func TestWorkDrainsOnSIGTERM(t *testing.T) {
 	c := newCrew(t, "job")
-	p := c.start(`trap '[ -e "$FLEET_CANCELLED" ] || echo saving; sleep 0.5; echo saved; exit 1' TERM; echo ready; while :; do sleep 0.05; done`)
+	p := c.start(`trap '[ -e "$FLEET_CANCELLED" ] || echo saving; sleep 0.5; echo saved; exit 0' TERM; echo ready; while :; do sleep 0.05; done`)
 	p.expect("ready")
 	p.signal(syscall.SIGTERM)
 	p.expect("saving")
@@ -203,5 +206,67 @@ func TestWorkRefusesToStartWithoutATemporaryDirectory(t *testing.T) {
 	c.start("true", "TMPDIR="+t.TempDir()+"/absent").wantExit(1, "$TMPDIR")
 	if entry := c.await("job", fleet.Waiting); entry.Attempts != 0 {
 		t.Errorf("got %+v", entry)
+	}
+}
+
+func TestWorkerThatCannotStartCommandsCostsNoAttempts(t *testing.T) {
+	t.Parallel()
+	for _, missing := range []string{"tmp", "program"} {
+		t.Run(missing, func(t *testing.T) {
+			c, dir := newCrew(t, "first"), t.TempDir()
+			if err := errors.Join(os.Mkdir(dir+"/tmp", 0o700), os.Symlink("/bin/sh", dir+"/program")); err != nil {
+				t.Fatal(err)
+			}
+			worker := exec.Command("leasectl", "fleet", "work", "f", "--max-attempts=1", "--redis", c.server.Addr(), "--", dir+"/program", "-c", "true")
+			worker.Env = append(os.Environ(), "TMPDIR="+dir+"/tmp")
+			sick := servertest.Child(t, worker)
+			c.awaitEmpty()
+			if err := errors.Join(os.RemoveAll(dir+"/"+missing), c.Add(t.Context(), strings.Split("abcdefghijklmnopqrstuvwxyz", "")...)); err != nil {
+				t.Fatal(err)
+			}
+			servertest.Hear(t, &sick.Stderr, "takes one a second")
+			c.start("true")
+			c.awaitEmpty()
+		})
+	}
+}
+
+func TestWorkParksANameWithNULAtOnce(t *testing.T) {
+	c := newCrew(t, "a\x00b")
+	c.start("true")
+	if entry := c.await("a\x00b", fleet.Parked); entry.Attempts != 1 || !strings.Contains(entry.LastError, "NUL byte") {
+		t.Errorf("got %+v", entry)
+	}
+}
+
+func TestLargeListIsStreamedAndCancelsShareRoundTrips(t *testing.T) {
+	names := make([]string, 20_000)
+	for i := range names {
+		names[i] = fmt.Sprint("thread/", i)
+	}
+	c := newCrew(t, names...)
+	link := servertest.Relay(t, c.server)
+	link.Delay(relay.Both, time.Millisecond)
+
+	// Nobody reads the list after its first byte, so the pipe fills before most of it is fetched.
+	list := exec.Command("leasectl", "fleet", "list", "f", "--redis", link.Addr())
+	out, err := list.StdoutPipe()
+	if err == nil {
+		err = list.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = out.Read(make([]byte, 1))
+	early := link.RoundTrips()
+	rest, _ := io.ReadAll(out)
+	if err := list.Wait(); err != nil || strings.Count(string(rest), "\n") != len(names)+1 || early > link.RoundTrips()/2 {
+		t.Errorf("%d lines and %v, the first after %d of %d round trips", strings.Count(string(rest), "\n"), err, early, link.RoundTrips())
+	}
+
+	link.ResetCounts()
+	text, err := exec.Command("leasectl", append([]string{"fleet", "cancel", "f", "--redis", link.Addr()}, names[:1000]...)...).Output()
+	if want := "cancelled " + strings.Join(names[:1000], "\ncancelled ") + "\n"; err != nil || string(text) != want || link.RoundTrips() > 200 {
+		t.Errorf("1,000 cancels took %d round trips, and gave %v", link.RoundTrips(), err)
 	}
 }

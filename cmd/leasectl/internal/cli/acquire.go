@@ -67,7 +67,10 @@ func (a *app) acquire(cmd *cobra.Command, r *runner, flags runFlags, name string
 	case errors.Is(err, redislease.ErrInvalid):
 		return nil, usageError(err)
 	case errors.Is(err, redislease.ErrHeld) && !errors.Is(err, redislease.ErrUnavailable):
-		return nil, &exitError{statusHeld, err}
+		if flags.heldStatus == 0 {
+			err = nil
+		}
+		return nil, &exitError{int(flags.heldStatus), err}
 	}
 	return nil, &exitError{statusUnavailable, err}
 }

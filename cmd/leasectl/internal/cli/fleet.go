@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -108,12 +111,14 @@ func (a *app) fleetRetryCommand() *cobra.Command {
 			return a.withFleet(cmd, args[0], func(_ *connection, f *fleet.Fleet) error {
 				names := args[1:]
 				if parked {
-					entries, err := a.fleetEntries(cmd.Context(), f, fleet.Parked)
+					err := a.eachPage(cmd.Context(), f, fleet.Parked, func(entries []fleet.Entry) error {
+						for _, entry := range entries {
+							names = append(names, entry.Name)
+						}
+						return nil
+					})
 					if err != nil {
 						return err
-					}
-					for _, entry := range entries {
-						names = append(names, entry.Name)
 					}
 					if len(names) == 0 && !a.json {
 						fmt.Fprintln(a.stderr, "No names are parked.")
@@ -181,21 +186,41 @@ func (a *app) withFleet(cmd *cobra.Command, name string, run func(*connection, *
 	return run(c, f)
 }
 
+// callsAtOnce is how many calls a command makes together, so that they share round trips.
+const callsAtOnce = 500
+
+// together calls do with each index below n, each call within --timeout, and returns their errors.
+func (a *app) together(ctx context.Context, n int, do func(ctx context.Context, i int) error) []error {
+	errs := make([]error, n)
+	var calls sync.WaitGroup
+	for i := range n {
+		calls.Go(func() {
+			call, cancel := a.bounded(ctx)
+			defer cancel()
+			errs[i] = do(call, i)
+		})
+	}
+	calls.Wait()
+	return errs
+}
+
 // changeEach goes on past a name that is refused, and stops at any other error.
 func (a *app) changeEach(ctx context.Context, names []string, change func(context.Context, string) error, result string) error {
 	var refused []error
-	for _, name := range names {
-		call, cancel := a.bounded(ctx)
-		err := change(call, name)
-		cancel()
-		if err == nil {
-			err = a.writeResult(name, result)
-		}
-		if err != nil {
-			refused = append(refused, err)
-			if !errors.Is(err, fleet.ErrNotFound) && !errors.Is(err, fleet.ErrRunning) {
-				break
+	for some := range slices.Chunk(names, callsAtOnce) {
+		var fault error
+		for i, err := range a.together(ctx, len(some), func(ctx context.Context, i int) error { return change(ctx, some[i]) }) {
+			switch {
+			case err == nil:
+				fault = cmp.Or(fault, a.writeResult(some[i], result))
+			case errors.Is(err, fleet.ErrNotFound), errors.Is(err, fleet.ErrRunning):
+				refused = append(refused, err)
+			default:
+				fault = cmp.Or(fault, err)
 			}
+		}
+		if fault != nil {
+			return errors.Join(append(refused, fault)...)
 		}
 	}
 	return errors.Join(refused...)

@@ -2,24 +2,25 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
-// looksAtOnce is how many leases a list inspects together, so that they share round trips.
-const looksAtOnce = 100
+// rowsAtOnce is how many names a list holds, sorts and aligns before it prints them.
+const rowsAtOnce = 2000
 
 func (a *app) fleetListCommand() *cobra.Command {
 	var only fleetState
@@ -44,22 +45,7 @@ func (a *app) fleetListCommand() *cobra.Command {
 				return a.listFleets(cmd)
 			}
 			return a.withFleet(cmd, args[0], func(c *connection, f *fleet.Fleet) error {
-				entries, err := a.fleetEntries(cmd.Context(), f, fleet.State(only))
-				if err != nil {
-					return err
-				}
-				owners, err := a.owners(cmd.Context(), c, entries)
-				if err != nil {
-					a.warn("some owners are left out: " + err.Error())
-				}
-				switch {
-				case a.json:
-					return a.writeEntriesJSON(entries, owners)
-				case len(entries) == 0:
-					fmt.Fprintf(a.stderr, "No such names in the fleet %s under the key prefix %s.\n", cell(f.Name()), cell(c.settings.Lease.Prefix))
-					return nil
-				}
-				return a.writeEntries(entries, owners)
+				return a.listEntries(cmd.Context(), c, f, fleet.State(only))
 			})
 		},
 	}
@@ -69,60 +55,91 @@ func (a *app) fleetListCommand() *cobra.Command {
 	return cmd
 }
 
-// fleetEntries returns the names in a state, or all if it is zero, in byte order.
-// --timeout bounds each silence, not the whole of a long list.
-func (a *app) fleetEntries(ctx context.Context, f *fleet.Fleet, only fleet.State) ([]fleet.Entry, error) {
+func (a *app) listEntries(ctx context.Context, c *connection, f *fleet.Fleet, only fleet.State) error {
+	found, warned := false, false
+	err := a.eachPage(ctx, f, only, func(entries []fleet.Entry) error {
+		first := !found
+		found = true
+		owners, err := a.owners(ctx, c, entries)
+		if err != nil && !warned {
+			warned = true
+			a.warn("some owners are left out: " + err.Error())
+		}
+		if a.json {
+			return a.writeEntriesJSON(entries, owners)
+		}
+		return a.writeEntries(entries, owners, first)
+	})
+	if err == nil && !found && !a.json {
+		fmt.Fprintf(a.stderr, "No such names in the fleet %s under the key prefix %s.\n", cell(f.Name()), cell(c.settings.Lease.Prefix))
+	}
+	return err
+}
+
+// eachPage passes on the names in a state, or all if it is zero, a page at a time
+// and each page in byte order. --timeout bounds each silence of Redis, not the
+// whole of a long list, nor a slow reader.
+func (a *app) eachPage(ctx context.Context, f *fleet.Fleet, only fleet.State, use func([]fleet.Entry) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	heard := func() {}
-	if a.timeout > 0 {
-		silence := time.AfterFunc(a.timeout, cancel)
-		defer silence.Stop()
-		heard = func() { silence.Reset(a.timeout) }
-	}
+	patience := cmp.Or(a.timeout, math.MaxInt64)
+	silence := time.AfterFunc(patience, cancel)
+	defer silence.Stop()
 
-	var entries []fleet.Entry
+	var page []fleet.Entry
+	flush := func() error {
+		if silence.Stop(); len(page) == 0 {
+			return nil
+		}
+		slices.SortFunc(page, func(x, y fleet.Entry) int { return strings.Compare(x.Name, y.Name) })
+		defer func() { page = page[:0] }()
+		return use(page)
+	}
 	for entry, err := range f.List(ctx) {
 		if err != nil && ctx.Err() != nil {
-			return nil, fmt.Errorf("no answer from Redis within %v", a.timeout)
+			return fmt.Errorf("no answer from Redis within %v", a.timeout)
 		} else if err != nil {
-			return nil, err
+			return err
 		}
-		if heard(); only == 0 || entry.State == only {
-			entries = append(entries, entry)
+		if only == 0 || entry.State == only {
+			page = append(page, entry)
 		}
+		if len(page) == rowsAtOnce {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		silence.Reset(patience)
 	}
-	slices.SortFunc(entries, func(x, y fleet.Entry) int { return strings.Compare(x.Name, y.Name) })
-	return entries, nil
+	return flush()
 }
 
 // owners returns, for each entry, the owner of the lease that its run has. There is
 // none unless the name is running, and its worker is still renewing.
 func (a *app) owners(ctx context.Context, c *connection, entries []fleet.Entry) ([]string, error) {
-	owners := make([]string, len(entries))
-	looks, ctx := errgroup.WithContext(ctx)
-	looks.SetLimit(looksAtOnce)
+	var running []int
 	for i, e := range entries {
-		if e.State != fleet.Running {
-			continue
+		if e.State == fleet.Running {
+			running = append(running, i)
 		}
-		looks.Go(func() error {
-			call, cancel := a.bounded(ctx)
-			defer cancel()
-			s, err := c.leases.Inspect(call, e.Name)
-			if s.State == redislease.Held && s.Token == e.Token {
-				owners[i] = s.Owner
-			}
-			return err
-		})
 	}
-	return owners, looks.Wait()
+	owners := make([]string, len(entries))
+	return owners, cmp.Or(a.together(ctx, len(running), func(ctx context.Context, i int) error {
+		e := entries[running[i]]
+		s, err := c.leases.Inspect(ctx, e.Name)
+		if s.State == redislease.Held && s.Token == e.Token {
+			owners[running[i]] = s.Owner
+		}
+		return err
+	})...)
 }
 
-func (a *app) writeEntries(entries []fleet.Entry, owners []string) error {
+func (a *app) writeEntries(entries []fleet.Entry, owners []string, heading bool) error {
 	out := bufio.NewWriter(a.stdout)
 	table := newTable(out)
-	fmt.Fprintln(table, "NAME\tSTATE\tFOR\tDUE IN\tATTEMPTS\tTOKEN\tOWNER\tLAST ERROR")
+	if heading {
+		fmt.Fprintln(table, "NAME\tSTATE\tFOR\tDUE IN\tATTEMPTS\tTOKEN\tOWNER\tLAST ERROR")
+	}
 	for i, e := range entries {
 		state, due, token := e.State.String(), "-", "-"
 		if e.Again {

@@ -47,8 +47,12 @@ func (a *app) listFleets(cmd *cobra.Command) error {
 		fmt.Fprintln(table, "FLEET\tWAITING\tRUNNING\tSLEEPING\tPARKED\tLAG\tWORKED")
 	}
 	var faults []error // one set that cannot be read must not hide the others
-	for _, name := range names {
-		s, err := a.summarise(cmd.Context(), c, name)
+	summaries := make([]fleetSummary, len(names))
+	for i, err := range a.together(cmd.Context(), len(names), func(ctx context.Context, i int) (err error) {
+		summaries[i], err = summarise(ctx, c, names[i])
+		return err
+	}) {
+		name, s := names[i], summaries[i]
 		switch {
 		case errors.Is(err, redislease.ErrUnavailable), errors.Is(err, context.DeadlineExceeded):
 			return errors.Join(table.Flush(), err)
@@ -64,9 +68,7 @@ func (a *app) listFleets(cmd *cobra.Command) error {
 	return errors.Join(append(faults, table.Flush())...)
 }
 
-func (a *app) summarise(ctx context.Context, c *connection, name string) (fleetSummary, error) {
-	ctx, cancel := a.bounded(ctx)
-	defer cancel()
+func summarise(ctx context.Context, c *connection, name string) (fleetSummary, error) {
 	f, err := openFleet(c, name)
 	if err != nil {
 		return fleetSummary{}, err

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fencepost/fencepost/cmd/leasectl/internal/supervise"
+	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/units"
 	"github.com/fencepost/fencepost/metrics"
 	"github.com/fencepost/fencepost/redislease"
@@ -33,7 +35,7 @@ with LEASE_NAME and LEASE_TOKEN set.
 
 Status 0 finishes the name. Any other is a failed attempt, whose error ends with the last of
 the command's stderr. On SIGTERM the worker takes no more names, and passes the signal on.
-A command that stops early for it must not exit 0: its name then goes to another worker.
+The name of a command that is stopped goes to another worker, whatever its status.
 
 To sleep, COMMAND writes a duration such as 10m to the file $FLEET_SLEEP, and exits 0.
 Touching $FLEET_PROGRESS gives the name all its attempts back. A cancel makes the file
@@ -88,7 +90,7 @@ func (a *app) work(cmd *cobra.Command, flags workFlags, name string, command []s
 	if err := a.reach(cmd, r.connection); err != nil {
 		return err
 	}
-	files, err := newFleetFiles() // so that no name pays an attempt to find this out
+	files, err := newFleetFiles() // a worker that could run nothing should fail at once
 	if err != nil {
 		return err
 	}
@@ -128,17 +130,25 @@ func (a *app) work(cmd *cobra.Command, flags workFlags, name string, command []s
 
 // workOn is the fleet's handler. It returns only when nothing of the command is left.
 func (a *app) workOn(ctx context.Context, r *runner, lease *redislease.Lease) error {
-	if err := errors.Join(r.raiseFence(ctx, lease), ctx.Err()); err != nil {
-		return err
+	if strings.ContainsRune(lease.Name(), 0) {
+		return fmt.Errorf("%w: it has a NUL byte, which $LEASE_NAME cannot carry; take it out with Fleet.Remove", fleet.ErrNoRetry)
+	}
+	switch err := r.raiseFence(ctx, lease); {
+	case ctx.Err() != nil && !errors.Is(err, fencedstore.ErrFenced):
+		return ctx.Err()
+	case errors.Is(err, fencedstore.ErrInvalid):
+		return fmt.Errorf("%w: %w", fleet.ErrNoRetry, err)
+	case err != nil:
+		return workerFault(err)
 	}
 	files, err := newFleetFiles()
 	if err != nil {
-		return err
+		return workerFault(err)
 	}
 	defer files.remove()
 	stderr, err := newTail(a.stderr)
 	if err != nil {
-		return err
+		return workerFault(err)
 	}
 	stopping, done := files.watch(ctx, r.flags.stallLimit)
 	defer done()
@@ -148,14 +158,20 @@ func (a *app) workOn(ctx context.Context, r *runner, lease *redislease.Lease) er
 	}, files.variables())
 	lastWords := stderr.close()
 	switch {
+	case !result.Started:
+		return workerFault(err)
 	case err != nil:
 		return fmt.Errorf("run the command: %w", err)
-	case result.Status == 0 && !result.Stopped:
-		return files.outcome()
+	case result.Stopped && ctx.Err() == nil:
+		return workerFault(notRenewed(lease))
+	case result.Status == 0 && ctx.Err() != nil: // it was told to stop, so its sleep may be no more true than its status
+		return ctx.Err()
 	case result.Status == 0:
-		return notRenewed(lease)
+		return files.outcome()
 	case lastWords == "":
 		return fmt.Errorf("the command ended with status %d", result.Status)
 	}
 	return fmt.Errorf("the command ended with status %d: %s", result.Status, lastWords)
 }
+
+func workerFault(err error) error { return fmt.Errorf("%w: %w", fleet.ErrWorkerFault, err) }

@@ -18,6 +18,7 @@ type runFlags struct {
 	wait, minHold time.Duration
 	shared        bool
 	permits       int
+	heldStatus    uint8
 }
 
 // kindOptions passes on what was typed, for redislease to check.
@@ -40,20 +41,20 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run NAME [flags] -- COMMAND [ARG...]",
 		Short: "Run a command while holding a lease, like flock across machines",
 		Long: `Wait in line for NAME, run COMMAND with LEASE_NAME, LEASE_TOKEN and LEASE_SLOT set, and
-release when nothing of its process group is left. Signals pass through.
+release when it and the processes that it started have ended. Signals pass through.
 
-If the lease is lost, the group gets SIGTERM, and then SIGKILL before the name
-can be granted again. It is also killed if leasectl is.
+If the lease is lost, they get SIGTERM, and then SIGKILL before the name can be
+granted again. They are also killed if leasectl is.
 
 ` + commandHelp + `
 
 Exit status: the command's own, or 128 plus the signal that ended it; otherwise
   69   Redis or the database could not be reached, or refused: the command did not run
-  75   no lease: the name was still held when --wait ran out
+  75   no lease: the name was still held when --wait ran out (see --conflict-exit-code)
   76   the lease was lost, or the command stalled
   126  the command cannot be run
   127  the command was not found`,
-		Example: "  leasectl run nightly-report --wait 0 --min-hold 10m -- ./report.sh --all\n  leasectl run encoders --permits 4 -- ./encode.sh",
+		Example: "  leasectl run nightly-report --wait 0 --min-hold 10m -E 0 -- ./report.sh --all\n  leasectl run encoders --permits 4 -- ./encode.sh",
 		Args:    oneAndCommand("NAME"),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			if len(args) > 0 {
@@ -66,6 +67,7 @@ Exit status: the command's own, or 128 plus the signal that ended it; otherwise
 	flags.declare(cmd)
 	cmd.Flags().Var((*units.Duration)(&flags.wait), "wait", "give up after waiting this long; 0 tries once (default no limit)")
 	cmd.Flags().Var((*units.Duration)(&flags.minHold), "min-hold", "keep the name from others for this long after the grant; with --wait 0, a scheduled job runs once")
+	cmd.Flags().Uint8VarP(&flags.heldStatus, "conflict-exit-code", "E", statusHeld, "exit with status `N` if the name is still held when --wait runs out; 0 also prints nothing")
 	cmd.Flags().BoolVar(&flags.shared, "shared", false, "hold the name with other readers, and never with a writer; raises no fence")
 	cmd.Flags().IntVar(&flags.permits, "permits", 1, "be one of at most `N` holders; above 1, raises no fence")
 	return cmd
@@ -108,7 +110,11 @@ func (a *app) finish(ctx context.Context, lease *redislease.Lease, result superv
 	}
 	ctx, cancel := a.bounded(ctx)
 	defer cancel()
-	switch err := lease.Release(ctx); {
+	release := lease.Release
+	if !result.Started {
+		release = lease.Decline // so that another machine can do a scheduled job
+	}
+	switch err := release(ctx); {
 	case err == nil:
 		a.tell("released", lease)
 	case lost != nil:
@@ -122,6 +128,8 @@ func (a *app) finish(ctx context.Context, lease *redislease.Lease, result superv
 		return &exitError{statusLost, errors.Join(lost, runErr)}
 	case lost != nil:
 		return &exitError{statusLost, fmt.Errorf("%w; the command ended with status %d", lost, result.Status)}
+	case runErr != nil && !result.Started && result.Status != 0:
+		return &exitError{result.Status, runErr}
 	case runErr != nil:
 		return runErr
 	case result.Status != 0:

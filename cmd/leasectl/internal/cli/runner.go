@@ -29,7 +29,7 @@ const commandHelp = `With sql.url, the name's fence is raised before COMMAND sta
 is added to its PGOPTIONS. For --stall-limit, COMMAND shows progress by touching the file
 $LEASE_PROGRESS, or by committing to a protected table.`
 
-const lingering = "the command has exited, but the lease is kept until the rest of its process group has too"
+const lingering = "the command has exited, but the lease is kept until the processes that it started have too"
 
 // commandFlags are shared by run and fleet work.
 type commandFlags struct {

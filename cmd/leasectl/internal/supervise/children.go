@@ -3,65 +3,65 @@
 package supervise
 
 import (
-	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"sync"
 	"syscall"
+
+	"github.com/fencepost/fencepost/cmd/leasectl/internal/guard"
 )
 
 // A Supervisor runs jobs, any number at once. It reaps every child of this
 // process, so a process has only one. The zero value is ready for use.
 type Supervisor struct {
-	// mu is held while processes are started, so that no child is reaped before
-	// it is known, and none inherits the pipe to another's guard.
-	mu   sync.Mutex
-	jobs map[group]*running
+	mu sync.Mutex
+	// spared are the guards, and the children that this process was born with.
+	// Any other child is what a dead guard has left.
+	spared map[int]bool
 }
 
-// start gives r its guard, and then its group.
-func (s *Supervisor) start(r *running) (err error) {
+func (s *Supervisor) start(job Job, foreground bool) (*guardProcess, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.guard, err = startGuard(); err != nil {
-		return fmt.Errorf("start the guard: %w", err)
-	}
-	r.reschedule()
-	pid, err := launch(r.job, r.guard, r.terminal)
-	if err != nil {
-		return err
-	}
-	if s.jobs == nil {
-		s.jobs = map[group]*running{}
-	}
-	r.group = group(pid)
-	s.jobs[r.group] = r
-	return nil
-}
-
-func (s *Supervisor) forget(r *running) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.jobs[r.group] == r { // its id is free, and may be in use again
-		delete(s.jobs, r.group)
-	}
-}
-
-// reap collects every child that has ended, adopted ones included, and returns
-// what has happened to r's leader. Every job calls it after each SIGCHLD, so
-// each finds what another has collected for it.
-func (s *Supervisor) reap(r *running) (changes []syscall.WaitStatus) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil)
-		switch owner := s.jobs[group(pid)]; {
-		case errors.Is(err, syscall.EINTR):
-		case pid <= 0:
-			changes, r.unseen = r.unseen, nil
-			return changes
-		case owner != nil:
-			owner.unseen = append(owner.unseen, status)
+	if s.spared == nil {
+		if err := guard.AdoptOrphans(); err != nil {
+			return nil, fmt.Errorf("adopt the command's orphans: %w", err)
 		}
+		s.spared = map[int]bool{}
+		for _, pid := range guard.Descendants(os.Getpid()) {
+			s.spared[pid] = true
+		}
+	}
+	g, err := startGuard(job, foreground)
+	if err != nil {
+		return nil, fmt.Errorf("start the guard: %w", err)
+	}
+	s.spared[g.pid] = true
+	return g, nil
+}
+
+// forget is for a guard that has exited.
+func (s *Supervisor) forget(g *guardProcess) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.spared, g.pid)
+	reapStrays()
+}
+
+// killStrays kills what dead guards have left, and reports whether there was any.
+func (s *Supervisor) killStrays() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	strays := slices.DeleteFunc(guard.Children(os.Getpid()), func(pid int) bool { return s.spared[pid] })
+	guard.Group(0).SignalWith(append(strays, guard.Descendants(strays...)...), syscall.SIGKILL)
+	reapStrays()
+	return len(strays) > 0
+}
+
+// reapStrays collects the children that have ended. In a container nobody else may.
+func reapStrays() {
+	for pid := 1; pid > 0; {
+		pid, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 	}
 }

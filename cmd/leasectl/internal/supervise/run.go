@@ -7,31 +7,22 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/fencepost/fencepost/cmd/leasectl/internal/guard"
 )
 
 const (
 	// patience is how long a process may take to die of SIGKILL before we give up on it.
-	patience = 10 * time.Second
-	// pollEvery paces the look for the end of a group, which nothing announces.
-	pollEvery   = 20 * time.Millisecond
+	patience    = 10 * time.Second
 	lingerAfter = time.Second
 )
 
-// Run starts the job, and returns when nothing of its group is left or, unless
-// it is a background job, when what is left cannot be killed.
-func (s *Supervisor) Run(job Job) (Result, error) {
-	// The parent-death signal is tied to the thread that starts the command.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := adoptOrphans(); err != nil {
-		return Result{Gone: true}, fmt.Errorf("adopt the command's orphans: %w", err)
-	}
-	children, jobControl := make(chan os.Signal, 1), make(chan os.Signal, 4)
-	signal.Notify(children, syscall.SIGCHLD)
-	defer signal.Stop(children)
+// Run starts the job, and returns when nothing of it is left or, unless it is a
+// background job, when what is left cannot be killed.
+func (s *Supervisor) Run(job Job) (_ Result, err error) {
+	jobControl := make(chan os.Signal, 4)
 	r := &running{supervisor: s, job: job, terminal: &terminal{}}
 	if job.Background == nil {
 		signal.Notify(jobControl, syscall.SIGTSTP, syscall.SIGCONT)
@@ -39,56 +30,52 @@ func (s *Supervisor) Run(job Job) (Result, error) {
 		r.terminal = openTerminal()
 		defer r.terminal.close()
 	}
-
-	err := s.start(r)
-	if r.guard == nil {
+	if r.guard, err = s.start(job, r.terminal.prepareToLend()); err != nil {
 		return Result{Gone: true}, err
 	}
+	defer r.guard.socket.Close()
 	if job.Background == nil {
 		// Taking the terminal back raises SIGTTOU. Ignoring it any sooner would be inherited.
 		signal.Ignore(syscall.SIGTTOU)
 	}
-	if err == nil {
-		err = r.watch(children, jobControl)
-		s.forget(r)
-	} else {
-		r.result.Gone = true
-	}
+	r.reschedule()
+	err = r.watch(jobControl)
 	r.terminal.takeBack(true)
-	r.guard.end(r.result.Gone)
-	r.result.Stopped = r.result.Stopped || r.guard.hasFired()
 	return r.result, err
 }
 
 // running is the state of a started job. One goroutine owns it.
 type running struct {
 	supervisor *Supervisor
-	unseen     []syscall.WaitStatus // of the leader; under the supervisor's lock
-
-	job      Job
-	guard    *guard
-	terminal *terminal
-	group    group
-	result   Result
+	job        Job
+	guard      *guardProcess
+	terminal   *terminal
+	group      guard.Group
+	result     Result
+	err        error // why the command did not start, or was killed
 
 	killAt      time.Time
+	fired       bool      // the guard has sent SIGTERM
 	exitedAt    time.Time // of the command itself
 	interrupted bool      // it was asked to end, or died of a signal
-	stopBy      time.Time // when a group that Stop has told to end is killed
-	sweepBy     time.Time // when the rest of an interrupted group is killed
+	stopBy      time.Time // when a command that Stop has told to end is killed
+	sweepBy     time.Time // when the rest of an interrupted command is killed
 }
 
-func (r *running) watch(children, jobControl <-chan os.Signal) (err error) {
-	guardDead, stop := r.guard.dead, r.job.Stop
-	for {
+func (r *running) watch(jobControl <-chan os.Signal) error {
+	// Signals wait until there is a command to pass them to.
+	var signals, control <-chan os.Signal
+	var stop <-chan struct{}
+	var killing time.Time
+	for reports := r.guard.reports; ; {
 		wait := time.Until(r.killAt)
 		if wait <= 0 || !r.exitedAt.IsZero() {
-			wait = pollEvery
+			wait = guard.PollEvery
 		}
 		select {
 		case <-r.job.Changed:
 			r.reschedule()
-		case sig := <-r.job.Signals:
+		case sig := <-signals:
 			r.forward(sig)
 		case <-stop:
 			stop, r.stopBy = nil, time.Now().Add(r.job.Grace)
@@ -96,47 +83,86 @@ func (r *running) watch(children, jobControl <-chan os.Signal) (err error) {
 				r.forward(syscall.SIGTERM)
 			}
 			r.reschedule()
-		case sig := <-jobControl:
+		case sig := <-control:
 			r.continueOrSuspend(sig)
-		case <-guardDead:
-			guardDead, r.killAt = nil, time.Now()
-			err = errors.New("the guard process died, so the command was killed")
-		case <-children:
+		case report, open := <-reports:
+			if report.Kind == guard.Started {
+				signals, control, stop = r.job.Signals, jobControl, r.job.Stop
+			}
+			if r.note(report); !open {
+				if r.supervisor.forget(r.guard); r.result.Gone {
+					return r.err
+				}
+				reports, r.killAt = nil, time.Now()
+				r.err = errors.New("the guard process died, so the command was killed")
+			}
 		case <-time.After(wait):
 		}
 
-		for _, status := range r.supervisor.reap(r) {
-			r.leaderChanged(status)
+		if !r.exitedAt.IsZero() || reports == nil {
+			r.group.ForgetIfGone()
 		}
-		if !r.exitedAt.IsZero() {
-			if r.result.Gone = r.group.gone(); r.result.Gone {
-				return err
+		// Patience is counted from here, since we may have been frozen until now.
+		if killing.IsZero() && !time.Now().Before(r.killAt) {
+			killing = time.Now()
+		}
+		switch {
+		case r.result.Gone: // the guard is about to exit
+		case !killing.IsZero() && time.Since(killing) > patience && r.job.Background == nil:
+			return errors.Join(r.err, errors.New("some of the command's processes are still there after SIGKILL"))
+		case reports == nil:
+			if r.group.Signal(syscall.SIGKILL); !r.supervisor.killStrays() && r.group == 0 {
+				r.result.Gone = true
+				return r.err
 			}
-			r.tendLeftovers()
-		}
-		if overdue := time.Since(r.killAt); overdue > patience && r.job.Background == nil {
-			return errors.Join(err, fmt.Errorf("process group %d is still there after SIGKILL", r.group))
-		} else if overdue >= 0 {
+		case !killing.IsZero():
 			// The guard does the same; either may be the one that is frozen.
 			r.result.Stopped = r.result.Stopped || r.sweepBy.IsZero()
-			r.group.signal(syscall.SIGKILL)
+			r.signalAll(syscall.SIGKILL)
+			_ = syscall.Kill(r.guard.pid, syscall.SIGCONT)
+		case !r.exitedAt.IsZero():
+			r.tendLeftovers()
 		}
 	}
 }
 
+func (r *running) note(report guard.Report) {
+	switch report.Kind {
+	case guard.Started:
+		r.group, r.result.Started = guard.Group(report.Value), true
+	case guard.Failed:
+		cause := syscall.Errno(report.Value)
+		if r.err = fmt.Errorf("cannot run %q: %w", r.job.Path, cause); cause == syscall.ETIMEDOUT {
+			r.err = errors.New("time ran out before the command could start")
+		} else if r.result.Status = StatusCannotRun; cause == syscall.ENOENT {
+			r.result.Status = StatusNotFound
+		}
+	case guard.Changed:
+		r.leaderChanged(syscall.WaitStatus(report.Value))
+	case guard.Fired:
+		r.fired, r.result.Stopped = true, true
+	case guard.Gone:
+		r.result.Gone = true
+	}
+}
+
+func (r *running) signalAll(signals ...syscall.Signal) {
+	r.group.SignalWith(guard.Descendants(r.guard.pid), signals...)
+}
+
 func (r *running) reschedule() {
-	kind, s := int64(orderSchedule), r.job.Schedule()
+	s := r.job.Schedule()
 	if !r.stopBy.IsZero() {
 		s = Schedule{Term: earlier(s.Term, r.stopBy), Kill: earlier(s.Kill, r.stopBy)}
 	}
 	if !r.sweepBy.IsZero() {
-		kind, s = orderSweep, Schedule{Term: time.Now(), Kill: earlier(s.Kill, r.sweepBy)}
+		s = Schedule{Term: time.Now(), Kill: earlier(s.Kill, r.sweepBy)}
 	}
-	if !r.killAt.IsZero() && (r.guard.hasFired() || time.Now().After(r.killAt)) {
+	if !r.killAt.IsZero() && (r.fired || time.Now().After(r.killAt)) {
 		s.Kill = earlier(s.Kill, r.killAt)
 	}
 	r.killAt = s.Kill
-	r.guard.follow(kind, s)
+	r.guard.follow(s, !r.sweepBy.IsZero())
 }
 
 func earlier(a, b time.Time) time.Time {
@@ -148,10 +174,11 @@ func earlier(a, b time.Time) time.Time {
 
 func (r *running) forward(sig os.Signal) {
 	number, _ := sig.(syscall.Signal)
-	r.group.signal(number)
 	if _, ending := Ending(sig); ending {
 		r.interrupted = true
-		r.group.signal(syscall.SIGCONT)
+		r.signalAll(number, syscall.SIGCONT)
+	} else {
+		r.group.Signal(number)
 	}
 }
 
@@ -170,7 +197,7 @@ func (r *running) suspend() {
 	if r.terminal.file == nil {
 		return // no shell would continue us
 	}
-	r.group.signal(syscall.SIGTSTP)
+	r.group.Signal(syscall.SIGTSTP)
 	if !r.exitedAt.IsZero() { // there is no leader whose stopping we could follow
 		r.terminal.suspended(r.group, syscall.SIGTSTP)
 	}
@@ -202,7 +229,7 @@ func (r *running) leaderChanged(status syscall.WaitStatus) {
 // exit they are part of its work; after an interruption, nobody wants them.
 func (r *running) tendLeftovers() {
 	switch {
-	case !r.sweepBy.IsZero(), r.guard.hasFired():
+	case !r.sweepBy.IsZero(), r.fired:
 	case r.interrupted:
 		r.sweepBy = time.Now().Add(r.job.Grace)
 		r.reschedule()

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/fencepost/fencepost/cmd/leasectl/internal/guard"
 )
 
 // A terminal does the shell's part for the command's group, which the user's
@@ -60,18 +62,12 @@ func (t *terminal) prepareToLend() bool {
 	return t.lent
 }
 
-func (t *terminal) lendAtStart(attr *syscall.SysProcAttr) {
-	if t.prepareToLend() {
-		attr.Foreground, attr.Ctty = true, t.fd()
-	}
-}
-
 // resume continues the group, in the foreground if that is where we are.
-func (t *terminal) resume(g group) {
+func (t *terminal) resume(g guard.Group) {
 	if t.inForeground() && t.prepareToLend() {
 		_ = unix.IoctlSetPointerInt(t.fd(), unix.TIOCSPGRP, int(g))
 	}
-	g.signal(syscall.SIGCONT)
+	g.Signal(syscall.SIGCONT)
 }
 
 // takeBack also restores the modes after a command that had no chance to.
@@ -87,7 +83,7 @@ func (t *terminal) takeBack(restore bool) {
 }
 
 // suspended answers the command's being stopped by sig.
-func (t *terminal) suspended(g group, sig syscall.Signal) {
+func (t *terminal) suspended(g guard.Group, sig syscall.Signal) {
 	needsTerminal := sig == syscall.SIGTTIN || sig == syscall.SIGTTOU
 	t.wanted = t.wanted || needsTerminal
 	session, _ := unix.Getsid(0)
@@ -99,7 +95,7 @@ func (t *terminal) suspended(g group, sig syscall.Signal) {
 	case session == ownGroup():
 		// No shell is there to continue us, so Ctrl-Z does nothing, as for any program.
 		if sig == syscall.SIGTSTP {
-			g.signal(syscall.SIGCONT)
+			g.Signal(syscall.SIGCONT)
 		}
 	default:
 		// The shell sees its job stop, and its fg or bg sends us SIGCONT.

@@ -10,9 +10,6 @@ import (
 // Supported reports whether this system has process groups.
 const Supported = false
 
-// RunIfHelper does nothing here.
-func RunIfHelper() {}
-
 // Notify delivers nothing here.
 func Notify() (signals <-chan os.Signal, stop func()) { return nil, func() {} }
 

@@ -3,22 +3,10 @@
 package supervise
 
 import (
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 )
-
-// A group is a process group's id, which is also its leader's. Zero is no group.
-type group int
-
-func (g group) signal(sig syscall.Signal) {
-	if g > 1 {
-		_ = syscall.Kill(-int(g), sig) // it may have just ended
-	}
-}
-
-func (g group) gone() bool { return errors.Is(syscall.Kill(-int(g), 0), syscall.ESRCH) }
 
 // Notify catches the signals that a [Job] passes on. One that was ignored from
 // the start, as under nohup, stays ignored, and so is in the command too.
