@@ -36,3 +36,9 @@ func Example() {
 	}
 	scheduler.Start()
 }
+
+func every(scheduler gocron.Scheduler, leases *redislease.Client, interval time.Duration, task gocron.Task) error {
+	_, err := scheduler.NewJob(gocron.DurationJob(interval), task, gocron.WithName("sync"),
+		gocron.WithDistributedJobLocker(gocronlock.New(leases, redislease.WithMinHold(interval*9/10))))
+	return err
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-co-op/gocron/v2"
 
@@ -17,9 +18,12 @@ import (
 // Locker is a [gocron.Locker]. A job's name is its lease's name, so give each job
 // one with [gocron.WithName].
 //
-// Two runs of a job never hold its lease at once. So that a scheduler whose clock
-// is behind does not repeat a short run, pass [redislease.WithMinHold] to New,
-// with a time longer than the clocks differ and shorter than any job's interval.
+// Two runs of a job never hold its lease at once. A minimum hold, of one second
+// unless [redislease.WithMinHold] is passed to New, keeps a scheduler whose clock
+// is behind from repeating a short run. It must be shorter than any job's interval.
+//
+// Each scheduler counts a [gocron.DurationJob] from its own start, so give such a
+// job a Locker of its own, with a hold of nine tenths of its interval.
 type Locker struct {
 	leases *redislease.Client
 	opts   []redislease.Option
@@ -30,7 +34,10 @@ type Locker struct {
 
 // New returns a Locker that borrows leases, and acquires with opts.
 func New(leases *redislease.Client, opts ...redislease.Option) *Locker {
-	return &Locker{leases: leases, opts: slices.Clone(opts), running: map[string]*redislease.Lease{}}
+	if opts = slices.Clone(opts); redislease.Plain(opts...) {
+		opts = append(opts, redislease.WithMinHold(time.Second))
+	}
+	return &Locker{leases: leases, opts: opts, running: map[string]*redislease.Lease{}}
 }
 
 // Lock acquires the job's lease without waiting. After an error gocron skips the

@@ -151,3 +151,37 @@ func TestNothingRunsWithoutRedis(t *testing.T) {
 		t.Errorf("got %v; want ErrUnavailable", err)
 	}
 }
+
+func TestDefaultHoldCoversClocksUnderASecondApart(t *testing.T) {
+	a := newReplica(t, servertest.Mini(t))
+	locker, began := gocronlock.New(a.leases), time.Now()
+	lock, err := locker.Lock(t.Context(), "short")
+	must(t, err)
+	must(t, lock.Unlock(t.Context()))
+	servertest.Eventually(t, "the end of the hold", func() bool {
+		_, err := gocronlock.New(a.leases).Lock(t.Context(), "short")
+		return err == nil
+	})
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("the job ran again after %v", took)
+	}
+}
+
+func TestDurationJobRunsOnceAnInterval(t *testing.T) {
+	const interval, runs = 300 * time.Millisecond, 6
+	leases, ran, began := newReplica(t, servertest.Mini(t)).leases, make(chan struct{}, 1000), time.Now()
+	for range 3 {
+		scheduler, err := gocron.NewScheduler(gocron.WithStopTimeout(servertest.Patience))
+		must(t, err)
+		must(t, every(scheduler, leases, interval, gocron.NewTask(func() { ran <- struct{}{} })))
+		scheduler.Start()
+		t.Cleanup(func() { _ = scheduler.Shutdown() })
+		time.Sleep(interval / 3) // each counts from its own start
+	}
+	for range runs {
+		servertest.Receive(t, "a run", ran)
+	}
+	if took := time.Since(began); took < runs*interval*9/10 {
+		t.Errorf("%d runs in %v", runs, took)
+	}
+}
