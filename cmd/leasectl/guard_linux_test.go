@@ -7,8 +7,11 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/fencepost/fencepost/cmd/leasectl/internal/guard"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
@@ -79,6 +82,24 @@ func TestWorkStopsOneNamesDescendantsAndNoOthers(t *testing.T) {
 	servertest.Eventually(t, "one guard, with the other's command and orphan", func() bool {
 		return len(p.guards()) == 1 && len(guard.Children(p.guards()[0])) == 2
 	})
+}
+
+func TestWorkerOutOfDescriptorsCostsNoAttempts(t *testing.T) {
+	c := newCrew(t, "first")
+	sick := c.start("true", "--max-attempts=1")
+	c.awaitEmpty()
+	// Enough for new connections to Redis, and too few for ten commands at once.
+	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", sick.Pid()))
+	limit := uint64(len(open) + 3)
+	if err := unix.Prlimit(sick.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil); err != nil {
+		t.Fatal(err)
+	}
+	if err := c.Add(t.Context(), strings.Split("abcdefghijklmnopqrstuvwxyz", "")...); err != nil {
+		t.Fatal(err)
+	}
+	servertest.Hear(t, &sick.Stderr, "too many open files")
+	c.start("true")
+	c.awaitEmpty()
 }
 
 func TestGuardsAreSmall(t *testing.T) {

@@ -156,9 +156,10 @@ func TestWorkCountsAStallAsAnAttempt(t *testing.T) {
 }
 
 func TestWorkLetsACommandSleep(t *testing.T) {
-	c := newCrew(t, "2h", "soon", "failed")
+	c := newCrew(t, "2h", "soon", "failed", "swept")
 	tmp := t.TempDir()
-	p := c.start(`cd /; [ "$LEASE_NAME" = failed ] && { echo 2h >"$FLEET_SLEEP"; exit 1; }; echo "$LEASE_NAME" >"$FLEET_SLEEP"`,
+	p := c.start(`cd /; [ "$LEASE_NAME" = failed ] && { echo 2h >"$FLEET_SLEEP"; exit 1; }; echo "$LEASE_NAME" >"$FLEET_SLEEP"
+		[ "$LEASE_NAME" != swept ] || rm -r "${FLEET_SLEEP%/*}"`,
 		"FENCEPOST_FLEET_MAX_ATTEMPTS=1", "TMPDIR="+tmp)
 	if entry := c.await("2h", fleet.Sleeping); entry.Attempts != 0 || entry.DueIn < time.Hour || entry.DueIn > 2*time.Hour {
 		t.Errorf("got %+v", entry)
@@ -167,6 +168,7 @@ func TestWorkLetsACommandSleep(t *testing.T) {
 		t.Errorf("the error is %q", got)
 	}
 	c.await("failed", fleet.Parked)
+	c.await("swept", fleet.Parked)
 	p.signal(syscall.SIGTERM)
 	p.wantExit(0, "parked a name")
 	if left, err := os.ReadDir(tmp); len(left) > 0 || err != nil {

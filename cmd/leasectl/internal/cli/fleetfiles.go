@@ -76,6 +76,9 @@ func (f *fleetFiles) watch(ctx context.Context, stallLimit time.Duration) (stopp
 
 // outcome is what the handler returns for a command that has succeeded.
 func (f *fleetFiles) outcome() error {
+	if _, err := os.Stat(f.dir); err != nil {
+		return fmt.Errorf("cannot tell whether the command asked to sleep: %w", err)
+	}
 	d, err := f.readSleep()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
