@@ -47,6 +47,8 @@ const followSchemaSQL = `IF to_regproc($N$"fencepost_commit"$N$) IS NULL THEN --
 const installSQL = `DO $ALL$
 DECLARE
     callers_path CONSTANT text := current_setting('search_path');
+    store_owner CONSTANT regrole := relowner FROM pg_class WHERE oid = $N$"fencepost_checkpoints"$N$::regclass;
+    made text;
 BEGIN
 LOCK TABLE "fencepost_history" IN SHARE UPDATE EXCLUSIVE MODE;
 PERFORM set_config('search_path', ` + homeSQL + `, true);
@@ -55,6 +57,13 @@ PERFORM set_config('search_path', ` + homeSQL + `, true);
 -- Some databases give new functions to nobody. The trigger's is for its table alone.
 GRANT EXECUTE ON FUNCTION {functions} TO PUBLIC;
 REVOKE EXECUTE ON FUNCTION "fencepost_commit" FROM PUBLIC;
+GRANT SELECT ON "fencepost_protected" TO PUBLIC;
+-- Whoever migrates, the functions must have the rights of the tables' owner, and no more.
+IF pg_has_role(store_owner, 'MEMBER') THEN
+    FOREACH made IN ARRAY ARRAY[$N$TABLE "fencepost_uncommitted"$N$, $N$TABLE "fencepost_protected"$N$, {eachFunction}] LOOP
+        EXECUTE format('ALTER %s OWNER TO %s', made, store_owner);
+    END LOOP;
+END IF;
 COMMENT ON TABLE "fencepost_uncommitted" IS 'fencepost functions ` + functionsVersion + `';
 PERFORM set_config('search_path', callers_path, true);
 END
@@ -76,13 +85,15 @@ var functionName = regexp.MustCompile(`CREATE OR REPLACE FUNCTION ("\w+")`)
 // fill completes installSQL or installedSQL.
 func (p protectionSQL) fill(script string) string {
 	files := strings.ReplaceAll(raiseFunctions+"\n"+fenceFunctions+"\n"+protectFunctions, "{followSchema}", followSchemaSQL)
-	var names, exists []string
+	var names, objects, exists []string
 	for _, match := range functionName.FindAllStringSubmatch(files, -1) {
 		names = append(names, match[1])
+		objects = append(objects, `$N$FUNCTION `+match[1]+`$N$`)
 		exists = append(exists, `to_regproc($N$`+match[1]+`$N$) IS NOT NULL`)
 	}
 	return p.named(strings.NewReplacer(
-		"{files}", files, "{functions}", strings.Join(names, ", "), "{eachExists}", strings.Join(exists, " AND "),
+		"{files}", files, "{functions}", strings.Join(names, ", "),
+		"{eachFunction}", strings.Join(objects, ", "), "{eachExists}", strings.Join(exists, " AND "),
 	).Replace(script))
 }
 

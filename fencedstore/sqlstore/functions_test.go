@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/fencedstore/sqlstore"
 )
 
 // firstFunctions returns a fixture that 5a5e616 has protected. "n" has the fence 9.
@@ -67,15 +68,24 @@ func TestMigrateUpdatesTheFunctionsBesideRunningWorkers(t *testing.T) {
 	ok(t, f.finish(open, addStep))
 	ok(t, raised())
 	busy()
-	ok(t, f.MigrateFunctions(t.Context()))
+	reader := f.begin(t, 0) // nor does it wait for a reader, such as pg_dump
+	f.number(t, reader, countSteps)
+	ok(t, background(t, func() error { return f.MigrateFunctions(t.Context()) })())
+	if f.number(t, f.db, "SHOW server_version_num") >= 140000 {
+		strict := sqlstore.Protection{Table: f.expand("@_steps"), Column: "thread", Strict: true}
+		ok(t, background(t, func() error { return f.Protect(t.Context(), strict) })())
+	}
+	ok(t, reader.Commit())
 	busy()
 	stop()
 	ok(t, workers())
 
 	equal(t, "listed", f.problems(t), "public.@_steps: ")
-	equal(t, "triggers", f.number(t, f.db, "SELECT count(*) FROM pg_trigger WHERE tgrelid = '@_steps'::regclass"), 4)
+	equal(t, "triggers", f.number(t, f.db, "SELECT count(*) FROM pg_trigger WHERE tgrelid = '@_steps'::regclass AND tgenabled = 'O'"), 4)
 	refused(t, f.write(t, 0, 9, addStep), "below the fence 10")
 	refused(t, f.write(t, 0, 0, "SELECT @_fence('thread/42', 8)"), "below the fence 9")
+	f.protect(t, "@_steps", "thread")
+	f.exec(t, f.db, "ALTER TABLE @_steps ENABLE TRIGGER USER")
 	ok(t, f.role(t, "INSERT ON @_steps").write(t, 0, 0, "INSERT INTO @_steps VALUES ('never fenced')"))
 
 	// 5a5e616 puts back its own functions if it misses one, or finds two of a name.
@@ -97,6 +107,16 @@ func TestMigrateUndoesAnOlderScriptAndLeavesNewerFunctions(t *testing.T) {
 	f.exec(t, f.db, "COMMENT ON TABLE @_uncommitted IS 'fencepost functions 1000'; DROP FUNCTION @_hold")
 	ok(t, f.Migrate(t.Context()))
 	equal(t, "the transaction that last changed a function", f.number(t, f.db, changes), before)
+}
+
+func TestMigrateByAnAdministratorLeavesAllToTheOwner(t *testing.T) {
+	t.Parallel()
+	f := firstFunctions(t)
+	ok(t, f.over(t, postgres.open(t, postgres.server.DSN()), f.opts).MigrateFunctions(t.Context()))
+	ok(t, f.write(t, 0, 9, addStep))
+	equal(t, "functions of another owner", f.number(t, f.db, `SELECT count(*) FROM pg_proc WHERE proname LIKE '@\_%' AND proowner <> 'owner'::regrole`), 0)
+	ok(t, f.role(t, rightToRaise).MigrateFunctions(t.Context()))
+	ok(t, f.Unprotect(t.Context(), f.expand("@_steps")))
 }
 
 func TestFunctionsWorkWhereNewOnesAreGivenToNobody(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 
 // Tests of whom a successor ends, and whom it must not.
 
-// hurried makes a successor's patience 1.5 s.
-const hurried = "statement_timeout=3000"
+// hurried makes a successor's patience 3 s.
+const hurried = "statement_timeout=6000"
 
 // Tokens that differ in both halves of what is shown, and in opposite ways.
 const (
@@ -176,6 +176,14 @@ func TestFirstRaisePassesAFrozenWriterWithNoToken(t *testing.T) {
 	f.exec(t, frozen, addStep)
 	f.fence(t, "n", 1)
 	refused(t, frozen.Commit(), "no token") // by our check, so its session was left alone
+
+	// So does one whose caller cannot wait 10 s.
+	f = protected(t)
+	f.exec(t, f.begin(t, 0), addStep)
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+	defer cancel()
+	_, err := f.Fence(ctx, "n", 1)
+	ok(t, err)
 }
 
 func TestSuccessorThatMayNotEndItsPredecessorSaysWhy(t *testing.T) {

@@ -128,17 +128,23 @@ func TestLargeTransactionsDoBoundedWorkForEachName(t *testing.T) {
 	t.Parallel()
 	const names = 1500
 	f := protected(t)
-	f.exec(t, f.db, "VACUUM ANALYZE @_checkpoints, @_uncommitted") // the planner now takes them to be empty
+	// The session makes its plans while it knows the tables to be tiny.
+	f.db.SetMaxOpenConns(1)
+	ok(t, f.write(t, 0, 0, addStep))
+	f.exec(t, f.db, "ANALYZE @_checkpoints, @_uncommitted")
+	for range 8 {
+		ok(t, f.write(t, 0, 0, addStep))
+	}
 	tx := f.begin(t, 0)
 	const scans = "SELECT pg_stat_get_xact_numscans('@_checkpoints'::regclass) + pg_stat_get_xact_numscans('@_uncommitted'::regclass)"
 	const updates = "SELECT pg_stat_get_xact_tuples_updated('@_checkpoints'::regclass)"
-	scansBefore := f.number(t, tx, scans)
+	scansBefore, updatesBefore := f.number(t, tx, scans), f.number(t, tx, updates)
 	for i := range names {
 		ok(t, f.Guard(t.Context(), tx, fencedstore.Static(fmt.Sprint(i), int64(i+1))))
 	}
 	f.exec(t, tx, fmt.Sprintf("INSERT INTO @_steps SELECT i %% %d FROM generate_series(1, 4 * %[1]d) AS i; SET CONSTRAINTS ALL IMMEDIATE", names))
 	equal(t, "sequential scans", f.number(t, tx, scans), scansBefore)
-	equal(t, "writes of fences", f.number(t, tx, updates), names)
+	equal(t, "writes of fences", f.number(t, tx, updates)-updatesBefore, names)
 	equal(t, "advisory locks", f.number(t, tx, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"), 3*16)
 	equal(t, "the longest setting is short", f.number(t, tx, `SELECT max(length(current_setting('fencepost.tokens' || suffix, true)))
 		FROM (SELECT '_' || generate_series(0, 255) UNION SELECT '') AS settings (suffix)`) < 500, true)
@@ -159,7 +165,9 @@ func TestWriterNeedsRightsOnlyOnItsOwnTable(t *testing.T) {
 	ok(t, app.write(t, 0, 2, addStep))
 	ok(t, app.write(t, 0, 0, "SELECT @_hold('n', 2); "+addStep))
 	refused(t, app.write(t, 0, 1, addStep), "below the fence 2")
-	refused(t, app.write(t, 0, 0, "SET LOCAL row_security = off; SET LOCAL check_function_bodies = off; "+addStep), "no token")
+	likeADump := app.begin(t, 0)
+	f.exec(t, likeADump, "SET LOCAL row_security = off; SET LOCAL check_function_bodies = off")
+	refused(t, f.finish(likeADump, addStep), "no token")
 	ok(t, worker.write(t, 0, 0, "SELECT @_retire('n')"))
 }
 

@@ -16,11 +16,10 @@ const listProtectedSQL = `
 	FROM "fencepost_protected", to_regclass(format('%I.%I', table_schema, table_name)) AS root
 	ORDER BY table_schema, table_name`
 
-// refreshSQL protects again the tables that have a BEFORE INSERT trigger of ours,
-// as the first version of the functions made. It takes an upsert's unused default for a name.
-const refreshSQL = `SELECT "fencepost_protect"(format('%I.%I', table_schema, table_name), column_name, name_prefix, is_strict)
+// refreshSQL brings the triggers of the protected tables up to date.
+const refreshSQL = `SELECT "fencepost_refresh"(root)
 FROM "fencepost_protected", to_regclass(format('%I.%I', table_schema, table_name)) AS root
-WHERE EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE before_insert)`
+WHERE EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE before_insert AND enabled)`
 
 var ownName = regexp.MustCompile(`"fencepost(_[a-z]+)"`)
 

@@ -3,7 +3,10 @@
 --
 -- A function that others call has a fixed search_path, so that they cannot
 -- choose which fence they meet. With a nearly empty table the planner would
--- scan it, and a large transaction would be quadratic: hence enable_seqscan and jit.
+-- scan it, and a large transaction would be quadratic: hence enable_seqscan.
+--
+-- Each expression that a transaction evaluates is prepared anew, so cheap tests
+-- keep the usual path away from long ones.
 
 -- The names under which each open transaction has written. No row is ever committed.
 CREATE UNLOGGED TABLE IF NOT EXISTS "fencepost_uncommitted" (
@@ -82,7 +85,7 @@ $BODY$;
 -- Runs as a transaction commits, and checks all of its names. The order keeps
 -- two commits from deadlocking.
 CREATE OR REPLACE FUNCTION "fencepost_commit"() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $BODY$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $BODY$
 DECLARE
     written record;
     ignored text;
@@ -97,7 +100,10 @@ BEGIN
         SELECT name, token FROM mine ORDER BY name
     LOOP
         -- The transaction may have raised the fence itself, or retired the name, since it wrote.
-        ignored := "fencepost_check"(written.name, coalesce("fencepost_given"(written.name), written.token), false);
+        IF current_setting('fencepost.tokens', true) <> '' THEN
+            written.token := coalesce("fencepost_given"(written.name), written.token);
+        END IF;
+        ignored := "fencepost_check"(written.name, written.token, false);
     END LOOP;
     ignored := set_config('fencepost.committing', 'on', true);
     RETURN NULL;
@@ -107,7 +113,7 @@ $BODY$;
 -- A transaction's first write under a name. It refuses what is sure to be
 -- refused at the commit, and lets a successor know whom to wait for.
 CREATE OR REPLACE FUNCTION "fencepost_enter"(row_name bytea, token bigint) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $BODY$
+LANGUAGE plpgsql SET enable_seqscan = off AS $BODY$
 DECLARE
     ignored text := "fencepost_show"(row_name, greatest(token, 0));
     seen bigint;
@@ -193,7 +199,7 @@ $BODY$;
 -- A new holder calls this before it reads. It waits for the name's writers,
 -- raises its fence, and gives this transaction the token.
 CREATE OR REPLACE FUNCTION "fencepost_fence"(name text, token bigint) RETURNS bigint
-LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $BODY$
+LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off AS $BODY$
 BEGIN
     {followSchema}
     PERFORM "fencepost_check"("fencepost_rowname"(name, token), token, true);
@@ -220,7 +226,7 @@ $BODY$;
 -- Shuts out the name's holder, lets this transaction write under the name, and
 -- tells Sweep when that was. It returns the new fence.
 CREATE OR REPLACE FUNCTION "fencepost_retire"(name text) RETURNS bigint
-LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $BODY$
+LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off AS $BODY$
 #variable_conflict use_column
 DECLARE
     retired_at CONSTANT bigint := date_part('epoch', clock_timestamp()) * 1000000;

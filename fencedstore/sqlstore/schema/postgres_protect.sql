@@ -68,9 +68,9 @@ LANGUAGE sql STABLE AS $BODY$
 $BODY$;
 
 -- Our triggers on a table's family, but for those that a partition has from its parent.
-CREATE OR REPLACE FUNCTION "fencepost_triggers"(root regclass) RETURNS TABLE (member regclass, trigger_name name, before_insert boolean, on_partition boolean)
+CREATE OR REPLACE FUNCTION "fencepost_triggers"(root regclass) RETURNS TABLE (member regclass, trigger_name name, before_insert boolean, on_partition boolean, enabled boolean)
 LANGUAGE sql STABLE AS $BODY$
-    SELECT member, tgname, tgtype = 7, tgtype <> 34 AND relispartition AND member <> root
+    SELECT member, tgname, tgtype = 7, tgtype <> 34 AND relispartition AND member <> root, tgenabled <> 'D'
     FROM "fencepost_family"(root) AS member JOIN pg_trigger ON tgrelid = member JOIN pg_class c ON c.oid = member
     WHERE tgfoid = to_regproc($N$"fencepost_refuse"$N$) AND tgparentid = 0
 $BODY$;
@@ -103,6 +103,20 @@ BEGIN
             PERFORM pg_sleep(wait_ms / 1000.0);
             wait_ms := 2 * wait_ms;
         END;
+    END LOOP;
+END
+$BODY$;
+
+-- The first version of these functions also made a BEFORE INSERT trigger, which
+-- takes an upsert's unused default for a name. Dropping it would hold up readers.
+CREATE OR REPLACE FUNCTION "fencepost_refresh"(root regclass) RETURNS void
+LANGUAGE plpgsql AS $BODY$
+DECLARE
+    t record;
+BEGIN
+    FOR t IN SELECT * FROM "fencepost_triggers"(root) WHERE before_insert AND enabled LOOP
+        PERFORM "fencepost_seize"(root, 'SHARE ROW EXCLUSIVE');
+        EXECUTE format('ALTER TABLE %s DISABLE TRIGGER %I', t.member, t.trigger_name);
     END LOOP;
 END
 $BODY$;
@@ -177,19 +191,24 @@ DECLARE
     verb CONSTANT text := CASE WHEN current_setting('server_version_num')::int >= 140000 THEN 'CREATE OR REPLACE' ELSE 'CREATE' END;
     listing "fencepost_protected";
     member regclass;
+    only_stricter boolean;
     old_admitted text;
     new_admitted text;
     t record;
 BEGIN
     SELECT n.nspname, c.relname, name_column, prefix, needs_token INTO listing
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = root;
-    IF "fencepost_gaps"(root) IS NULL AND EXISTS (SELECT FROM "fencepost_protected" p WHERE p = listing)
-        AND NOT EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE before_insert)
-    THEN
+    PERFORM "fencepost_refresh"(root);
+    IF "fencepost_gaps"(root) IS NULL AND EXISTS (SELECT FROM "fencepost_protected" p WHERE p = listing) THEN
         RETURN; -- without a lock that would hold up its writers
     END IF;
     LOCK TABLE "fencepost_protected" IN SHARE ROW EXCLUSIVE MODE;
-    IF EXISTS (SELECT FROM "fencepost_triggers"(root) WHERE verb = 'CREATE' OR before_insert OR on_partition OR NOT starts_with(trigger_name, ours)) THEN
+    -- A disabled trigger can stay if, enabled again, it would refuse no more than the others.
+    only_stricter := needs_token AND EXISTS (SELECT FROM "fencepost_protected" p
+        WHERE (p.table_schema, p.table_name, p.column_name, p.name_prefix) = (listing.table_schema, listing.table_name, name_column, prefix));
+    IF EXISTS (SELECT FROM "fencepost_triggers"(root)
+        WHERE verb = 'CREATE' OR on_partition OR CASE WHEN before_insert THEN NOT only_stricter ELSE NOT starts_with(trigger_name, ours) END)
+    THEN
         PERFORM "fencepost_unprotect"(format('%I.%I', listing.table_schema, listing.table_name));
     END IF;
     PERFORM "fencepost_seize"(root, 'SHARE ROW EXCLUSIVE'), "fencepost_unlist"(root);

@@ -1,6 +1,7 @@
 -- Raising a fence, and ending a frozen predecessor. The doc of package sqlstore
 -- has the argument. These settings are local to a transaction, and '' after it:
---   fencepost.tokens  ",NAME=TOKEN" for each name, newest first, with NAME in hex
+--   fencepost.tokens  ",NAME=TOKEN" for each name, newest first, with NAME in hex;
+--                     for a name that it has retired, TOKEN is minus the fence
 --   fencepost.shown   the gates of the tokens that it shows
 
 -- The key of one of the two advisory locks by which a transaction shows its
@@ -164,6 +165,7 @@ BEGIN
                     deadline := clock_timestamp() + patience;
                 ELSIF hurry_ms > 0 THEN
                     PERFORM "fencepost_evict"(row_name, pid) FROM "fencepost_predecessors"(row_name, coalesce(token, seen + 1), 10000) AS pid;
+                    overdue := true;
                 END IF;
         END;
     END LOOP;

@@ -8,12 +8,16 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
 )
 
 // raiseWithin leaves time for several frozen writers to be ended.
 const raiseWithin = time.Minute
+
+const undefinedFunction = "42883"
 
 // Reach fails unless the database answers, and has the store's tables.
 func (db *Database) Reach(ctx context.Context) error {
@@ -42,8 +46,9 @@ func (db *Database) ForCommands(ctx context.Context, log *slog.Logger) (pgOption
 	if err := db.Reach(ctx); err != nil || db.Dialect != sqlstore.Postgres {
 		return false, err
 	}
-	if err := db.TryFence(ctx); err != nil {
-		return false, fmt.Errorf("%s: %w", db.Address, err)
+	// A command that only reads needs no right to raise a fence, so other errors wait.
+	if failure, ok := errors.AsType[*pgconn.PgError](db.TryFence(ctx)); ok && failure.Code == undefinedFunction {
+		return false, fmt.Errorf("%s: the store's functions are missing or out of date: run 'leasectl sql migrate'", db.Address)
 	}
 	unprotected, _, err := db.LangGraph(ctx)
 	if unprotected != "" {
