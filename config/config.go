@@ -53,6 +53,7 @@ func ForCommand(path string, flags ...settings.Flag) (Config, *settings.Settings
 		return Config{}, nil, err
 	}
 	c.settings, c.store.Prefix, c.fleet.Prefix = *s, c.lease.Prefix, c.lease.Prefix
+	c.store.AllowEviction, c.fleet.AllowEviction = c.lease.AllowEviction, c.lease.AllowEviction
 	return c, s, nil
 }
 

@@ -18,6 +18,7 @@ func (c *Config) keys() []settings.Key {
 	valid := func() error { return cmp.Or(c.lease.Validate(), c.store.Validate(), c.fleet.Validate()) }
 	return []settings.Key{
 		settings.Option("prefix", keys.DefaultPrefix, &c.lease.Prefix, settings.Word, valid),
+		settings.Option("redis.allow_eviction", "false", &c.lease.AllowEviction, settings.Boolean, valid),
 
 		settings.Option("lease.owner", "", &c.lease.Owner, settings.Word, valid),
 		settings.Option("lease.ttl", "30s", &c.lease.TTL, settings.Period, valid),
@@ -25,13 +26,13 @@ func (c *Config) keys() []settings.Key {
 		settings.Option("lease.warn_before", "", &c.lease.WarnBefore, settings.Period, valid),
 		settings.Option("lease.takeover_delay", "", &c.lease.TakeoverDelay, takeoverDelay, valid),
 		settings.Option("lease.tokens", "clock", &c.lease.Tokens, settings.OneOf(map[string]redislease.TokenMode{"clock": redislease.TokensClock, "counter": redislease.TokensCounter}), valid),
-		settings.Option("lease.replicas", "0", &c.lease.Replicas, settings.Count(0), valid),
+		settings.Option("lease.replicas", "0", &c.lease.Replicas, replicas, valid),
 
 		settings.Option("store.max_size", "8MiB", &c.store.MaxSize, settings.Size(1), valid),
-		settings.Option("store.keep", "1", &c.store.Keep, settings.Count(1), valid),
+		settings.Option("store.keep", "", &c.store.Keep, settings.Count(1), valid),
 		settings.Option("store.keep_for", "0s", &c.store.KeepFor, keepFor, valid),
 		settings.Option("store.fence_for", "720h", &c.store.FenceFor, fenceFor, valid),
-		settings.Option("store.replicas", "0", &c.store.Replicas, settings.Count(0), valid),
+		settings.Option("store.replicas", "", &c.store.Replicas, replicas, valid),
 
 		settings.Option("fleet.concurrency", "10", &c.fleet.Concurrency, settings.Count(1), valid),
 		settings.Option("fleet.max_attempts", "5", &c.fleet.MaxAttempts, settings.Count(1), valid),
@@ -40,10 +41,22 @@ func (c *Config) keys() []settings.Key {
 		settings.Option("fleet.takeover_rate", "20", &c.fleet.TakeoverRate, settings.Rate, valid),
 		settings.Option("fleet.grace", "20s", &c.fleet.Grace, settings.Period, valid),
 		settings.Option("fleet.poll_every", "1s", &c.fleet.PollEvery, settings.Period, valid),
+		settings.Option("fleet.replicas", "", &c.fleet.Replicas, replicas, valid),
 	}
 }
 
 func is(text, word string) bool { return strings.EqualFold(strings.TrimSpace(text), word) }
+
+func replicas(text string) (int, string, error) {
+	if is(text, "none") {
+		return redislease.NoReplicas, "none", nil
+	}
+	n, shown, err := settings.Count(0)(text)
+	if err != nil {
+		err = fmt.Errorf("%w (or write none)", err)
+	}
+	return n, shown, err
+}
 
 func takeoverDelay(text string) (time.Duration, string, error) {
 	switch d, shown, err := settings.Duration(text); {

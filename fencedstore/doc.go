@@ -34,4 +34,7 @@
 //   - S6, abort at once. When the store refuses a Writer as fenced or in
 //     conflict, its holder has ended by the time the call returns.
 //   - S7, the fence outlives the data, by [Options.FenceFor].
+//   - S9, data is acknowledged as far as the server can. On Redis a write waits for
+//     the replicas that are keeping up, unless [Options.Replicas] says otherwise.
+//   - S10, a loss that can be proved is never silent. It is [ErrDataLost].
 package fencedstore

@@ -15,6 +15,10 @@ var (
 	// ErrConflict refuses a write that does not replace the current version. See
 	// [ConflictError].
 	ErrConflict = contract.ErrConflict
+	// ErrDataLost says that the store has lost data of the name: half of its
+	// checkpoint is gone, or a [Writer] has found less than it left. It also matches
+	// [ErrConflict]. Store.Delete with [AnyVersion] starts the name afresh.
+	ErrDataLost = contract.ErrDataLost
 	// ErrKeyReused refuses an idempotency key that was used for other data.
 	ErrKeyReused = contract.ErrKeyReused
 	// ErrTooLarge refuses data above [Options.MaxSize], or the server's own limit.

@@ -7,7 +7,7 @@ import (
 )
 
 // Event tells how one call of Fence, Put or Delete ended. Each call makes
-// exactly one, and reads make none.
+// exactly one, and reads make none. Only ServerChanged is not a call's.
 type Event struct {
 	Kind EventKind
 	// Op is "fence", "save" or "delete".
@@ -23,13 +23,16 @@ type Event struct {
 	Latency time.Duration
 	// Err is the call's error.
 	Err error
+	// Change is set for ServerChanged: "replaced" after a restart or a failover,
+	// "nearly_full", "replica_left_out" or "replica_back".
+	Change string
 }
 
 func eventOf(c contract.Call) Event {
 	now := time.Now()
 	return Event{
 		Kind: EventKind(c.Kind()), Op: c.Op, Name: c.Name, Token: c.Token, Version: c.Version,
-		Size: c.Size, Time: now, Latency: now.Sub(c.Start), Err: c.Err,
+		Size: c.Size, Time: now, Latency: now.Sub(c.Start), Err: c.Err, Change: c.Change,
 	}
 }
 
@@ -48,6 +51,8 @@ const (
 	TooLarge       = EventKind(contract.TooLarge)       // refused with ErrTooLarge
 	UnknownOutcome = EventKind(contract.UnknownOutcome) // ended with ErrUnknownOutcome
 	Failed         = EventKind(contract.Failed)         // any other error; nothing was written
+	DataLost       = EventKind(contract.DataLost)       // refused with ErrDataLost
+	ServerChanged  = EventKind(contract.ServerChanged)  // see Event.Change
 )
 
 // String returns the kind in lower case, such as "saved" or "key_reused".

@@ -11,6 +11,9 @@ import (
 // Forever is the [Options.FenceFor] that keeps fences without limit.
 const Forever time.Duration = contract.Forever
 
+// NoReplicas is the [Options.Replicas] that waits for no replica.
+const NoReplicas = contract.NoReplicas
+
 // Options configures a store. The zero value works.
 type Options struct {
 	// Prefix starts every key, or every table's name. The default is "fencepost".
@@ -18,8 +21,8 @@ type Options struct {
 	// MaxSize is the largest checkpoint in bytes: 8 MiB by default, and at most
 	// 512 MiB.
 	MaxSize int
-	// Keep is how many checkpoints a name keeps, the last included: 1 by
-	// default, and at most 10,000.
+	// Keep is how many checkpoints a name keeps, the last included, up to
+	// 10,000. If it is not set, a name keeps 1, or the history that another store gave it.
 	Keep int
 	// KeepFor is how long a name's checkpoints last after its last write. It is
 	// at least a millisecond, or 0 for ever.
@@ -29,8 +32,12 @@ type Options struct {
 	// by default, and at least a millisecond, or [Forever].
 	FenceFor time.Duration
 	// Replicas is how many Redis replicas must acknowledge a fence, a write or a
-	// delete. With fewer, the outcome is unknown.
+	// delete. With fewer, the outcome is unknown. If it is not set, they wait for
+	// the replicas that have kept up in the last 5 s. [NoReplicas] waits for none.
 	Replicas int
+	// AllowEviction goes on writing to a Redis that is near its maxmemory and may
+	// evict checkpoints.
+	AllowEviction bool
 	// Logger is slog.Default() if nil. Nothing above the debug level is logged
 	// while all is well.
 	Logger *slog.Logger

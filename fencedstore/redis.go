@@ -35,7 +35,12 @@ func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
 	if err != nil {
 		return nil, err
 	}
-	batcher, err := batch.New(rdb, batch.Options{Replicas: s.Replicas, Probe: batch.Probe{Prefix: s.Prefix, ForStore: true}})
+	reporter := contract.NewReporter(opts.Logger, opts.Trace, opts.OnEvent, eventOf)
+	policy := batch.Policy{Replicas: batch.ReplicasForData(s.Replicas), AllowEviction: opts.AllowEviction, KeysExpire: s.KeepFor > 0}
+	batcher, err := batch.New(rdb, batch.Options{
+		Policy: policy, Probe: batch.Probe{Prefix: s.Prefix, ForStore: true},
+		Log: reporter.Log(), OnChange: func(c batch.Change) { reporter.ServerChanged(string(c.Kind)) },
+	})
 	if err != nil {
 		return nil, fmt.Errorf("fencedstore: %w: %w", ErrInvalid, err)
 	}
@@ -46,7 +51,7 @@ func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
 		batcher:  batcher,
 		shared:   scriptSettings(s),
 		turns:    contract.NewTurns(),
-		reporter: contract.NewReporter(opts.Logger, opts.Trace, opts.OnEvent, eventOf),
+		reporter: reporter,
 	}, nil
 }
 

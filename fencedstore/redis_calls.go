@@ -15,16 +15,16 @@ import (
 // results. The scripts' headers give both.
 
 var (
-	putScript     = batch.ForMany("store/put")
+	putScript     = batch.ForMany("store/put").Growing()
 	deleteScript  = batch.ForMany("store/delete")
-	fenceScript   = batch.ForMany("store/fence")
+	fenceScript   = batch.ForMany("store/fence").Growing()
 	getScript     = batch.ForMany("store/get")
 	historyScript = batch.ForMany("store/history")
 )
 
 // scriptSettings are the shared arguments of the scripts that write.
 func scriptSettings(s contract.Settings) []string {
-	return []string{strconv.Itoa(s.Keep), millis(s.KeepFor), millis(s.FenceFor), strconv.Itoa(min(s.Replicas, 1))}
+	return []string{strconv.Itoa(s.Keep), millis(s.KeepFor), millis(s.FenceFor)}
 }
 
 // millis rounds a period up, and gives 0 for one that never ends.
@@ -46,7 +46,7 @@ func (s sealed) String() string { return "[" + strconv.Itoa(len(s)) + " bytes]" 
 // verdict is the store's answer to a save or a delete.
 type verdict struct {
 	word    string
-	fence   int64 // if word is fenced
+	fence   int64 // if word is fenced or lost
 	version int64
 }
 
@@ -57,6 +57,11 @@ func (v verdict) refusal(w Write) error {
 		return contract.Reused(w.Key)
 	case fenced:
 		return contract.AtVersion(&FencedError{Token: w.Token, Max: v.fence}, v.version)
+	case lost:
+		if !contract.IsWriterKey(w.Key, w.Expect) {
+			return contract.ErrHalfLost
+		}
+		return contract.AtVersion(contract.Fell(&ConflictError{Expect: w.Expect, Current: v.version}, w.Token, v.fence), v.version)
 	case conflict:
 		return contract.AtVersion(&ConflictError{Expect: w.Expect, Current: v.version}, v.version)
 	}
@@ -69,6 +74,7 @@ const (
 	reused   = "reused"
 	fenced   = "fenced"
 	conflict = "conflict"
+	lost     = "lost"
 )
 
 func (x *exchange) write(ctx context.Context, op string, w Write, entry contract.Entry) (v verdict, err error) {
@@ -76,7 +82,9 @@ func (x *exchange) write(ctx context.Context, op string, w Write, entry contract
 	if w.Expect != AnyVersion {
 		expect = strconv.FormatInt(w.Expect, 10)
 	}
-	if contract.IsKeyAt(w.Key, w.Expect) {
+	if contract.IsWriterKey(w.Key, w.Expect) {
+		origin = "opened"
+	} else if contract.IsKeyAt(w.Key, w.Expect) {
 		origin = "fresh"
 	}
 	script, args := putScript, []any{w.Token, expect, sealed(entry[:]), origin, sealed(w.Data)}
@@ -88,11 +96,11 @@ func (x *exchange) write(ctx context.Context, op string, w Write, entry contract
 			v = verdict{word: applied, version: r.Int()}
 			return
 		}
-		if v = (verdict{word: r.Text()}); v.word == fenced {
+		if v = (verdict{word: r.Text()}); v.word == fenced || v.word == lost {
 			v.fence = r.Int()
 		}
 		v.version = r.Int()
-		if !slices.Contains([]string{repeated, reused, fenced, conflict}, v.word) {
+		if !slices.Contains([]string{repeated, reused, fenced, conflict, lost}, v.word) {
 			r.Reject()
 		}
 	})
@@ -115,10 +123,11 @@ func (x *exchange) get(ctx context.Context) (Checkpoint, error) {
 // last runs a script that returns the last checkpoint. If that is too large to
 // travel among small calls, it asks again, with the size. A refusal sets only c.Fence.
 func (x *exchange) last(ctx context.Context, script *batch.Script, args ...any) (c Checkpoint, refused bool, err error) {
-	size := 0
+	size, isLost := 0, false
 	read := func(r *reply.Reader) {
 		switch word := r.Text(); {
-		case word == "found", word == "empty":
+		case word == "found", word == "empty", word == lost:
+			isLost = word == lost
 			c = Checkpoint{Name: x.name, Version: r.Int(), Fence: r.Int()}
 			if word == "found" {
 				r.Array(func(r *reply.Reader) { c.readSlot(r, true) })
@@ -136,6 +145,9 @@ func (x *exchange) last(ctx context.Context, script *batch.Script, args ...any) 
 	if err = x.send(ctx, script, 0, append(slices.Clip(args), ""), read); err == nil && size > 0 {
 		err = x.send(ctx, script, size, append(args, "sized"), read)
 	}
+	if err == nil && isLost {
+		err = contract.ErrHalfLost
+	}
 	if err != nil {
 		return Checkpoint{}, false, err
 	}
@@ -150,7 +162,7 @@ const (
 
 // history reads one page. If there is more, the page is not empty.
 func (x *exchange) history(ctx context.Context, q Query) (page []Checkpoint, more bool, err error) {
-	want, size := "bytes", pageSize
+	want, size, isLost := "bytes", pageSize, false
 	if q.NoData {
 		want, size = "", pageSizeNoData
 	}
@@ -163,10 +175,13 @@ func (x *exchange) history(ctx context.Context, q Query) (page []Checkpoint, mor
 				page = append(page, c)
 			}
 		})
-		if more = word == "more" && len(page) > 0; !more && word != "end" {
+		if more, isLost = word == "more" && len(page) > 0, word == lost; !more && !isLost && word != "end" {
 			r.Reject()
 		}
 	})
+	if err == nil && isLost {
+		err = contract.ErrHalfLost
+	}
 	return page, more, err
 }
 

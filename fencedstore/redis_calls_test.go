@@ -99,7 +99,7 @@ func TestHooksPrintNoCheckpoint(t *testing.T) {
 func TestL9LoweredKeepDropsABoundedNumberASave(t *testing.T) {
 	t.Parallel()
 	rdb := servertest.Client(t, servertest.Real(t))
-	long, short := newStore(t, rdb, fencedstore.Options{Keep: 300}), newStore(t, rdb, fencedstore.Options{})
+	long, short := newStore(t, rdb, fencedstore.Options{Keep: 300}), newStore(t, rdb, fencedstore.Options{Keep: 1})
 	version := int64(0)
 	saveNext := func(s fencedstore.Store) {
 		put(t, s, write(1, version, fmt.Sprint(version+1)), version+1)

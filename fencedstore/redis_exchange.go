@@ -45,7 +45,7 @@ func (x *exchange) send(ctx context.Context, script *batch.Script, size int, arg
 				x.inDoubt = true
 				return x.failure(errMisread)
 			}
-			x.unconfirmed = r.Unconfirmed
+			x.unconfirmed, x.inDoubt = r.Unconfirmed, x.inDoubt || r.MaybeApplied
 			return nil
 		}
 

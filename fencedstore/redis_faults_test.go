@@ -210,6 +210,9 @@ func TestRedisDownIsAQuickErrorAndWriterRidesItOut(t *testing.T) {
 			}
 		}})
 		w := open(t, store, fencedstore.Static(name, 1))
+		if server.Real() {
+			must(t, server.Do("save").Err())
+		}
 		server.Kill()
 
 		cold := newStore(t, servertest.Client(t, server), fencedstore.Options{})
@@ -232,7 +235,7 @@ func TestRedisDownIsAQuickErrorAndWriterRidesItOut(t *testing.T) {
 func TestErrorsThatCannotHealAreNotRetried(t *testing.T) {
 	t.Parallel()
 	server := servertest.Start(t, servers.Config{Password: "right"})
-	for says, password := range map[string]string{"WRONGPASS": "wrong", "unauthenticated": "", "closed": "right"} {
+	for says, password := range map[string]string{"WRONGPASS": "wrong", "NOAUTH": "", "closed": "right"} {
 		t.Run(says, func(t *testing.T) {
 			// Redis hangs up after some refusals, so each call has a connection of its own.
 			store := func() *fencedstore.Redis {

@@ -1,6 +1,7 @@
 package fencedstore_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -101,37 +102,78 @@ func TestDeadlinesHoldWithoutKeyExpiry(t *testing.T) {
 	})
 }
 
-func TestEvictionOfEitherKey(t *testing.T) {
+func TestS10HalfACheckpointIsNoFreshStart(t *testing.T) {
 	t.Parallel()
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {
 		rdb := servertest.Client(t, server)
 		store := newStore(t, rdb, fencedstore.Options{Keep: 3})
-		wantHistory := func(n int) {
-			t.Helper()
-			if list, err := store.History(t.Context(), name, fencedstore.Query{}); err != nil || len(list) != n {
-				t.Fatalf("History = %v, %v; want %d checkpoints", list, err, n)
+		for _, half := range []string{dataKey, recordKey} {
+			w := open(t, store, fencedstore.Static(name, 9))
+			_, err := w.Save(t.Context(), []byte("a"))
+			must(t, err)
+			must(t, rdb.Del(t.Context(), half).Err())
+
+			next := fencedstore.Static(name, 10)
+			_, openErr := fencedstore.Open(t.Context(), store, next)
+			_, getErr := store.Get(t.Context(), name)
+			_, historyErr := store.History(t.Context(), name, fencedstore.Query{})
+			for _, err := range []error{openErr, getErr, historyErr, next.Err()} {
+				wantError(t, err, fencedstore.ErrDataLost)
+				wantError(t, err, fencedstore.ErrConflict)
+				wantMessage(t, err, "afresh")
+			}
+			if half == recordKey {
+				_, err = w.Save(t.Context(), []byte("b"))
+				wantError(t, err, fencedstore.ErrDataLost)
+				_, err = store.Put(t.Context(), write(9, 0, "as if it were new"))
+				wantError(t, err, fencedstore.ErrDataLost)
+			}
+
+			_, err = store.Delete(t.Context(), fencedstore.Write{Name: name, Token: 9, Expect: fencedstore.AnyVersion})
+			must(t, err)
+			if last := open(t, store, fencedstore.Static(name, 9)).Last(); last.Exists {
+				t.Fatalf("after starting afresh: %+v", last)
 			}
 		}
-		holder := fencedstore.Static(name, 9)
-		w := open(t, store, holder)
-		save(t, w, "a", 1)
-		save(t, w, "b", 2)
+	})
+}
 
-		// Without the data, the fence and the version still stand.
-		must(t, rdb.Del(t.Context(), dataKey).Err())
-		wantStored(t, store, 2, "")
-		wantHistory(0)
-		_, err := store.Put(t.Context(), write(8, 2, "stale"))
-		wantError(t, err, fencedstore.ErrFenced)
-		save(t, w, "c", 3)
-		wantHistory(1)
+func TestS10WriterFindsThatItsSaveWasReplaced(t *testing.T) {
+	t.Parallel()
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		rdb, events := servertest.Client(t, server), make(chan fencedstore.EventKind, 20)
+		store := newStore(t, rdb, fencedstore.Options{OnEvent: func(e fencedstore.Event) { events <- e.Kind }})
+		old := open(t, store, fencedstore.Static(name, 100))
+		save(t, old, "a", 1)
+		record, data := rdb.HGetAll(t.Context(), recordKey).Val(), rdb.HGetAll(t.Context(), dataKey).Val()
+		w := open(t, store, fencedstore.Static(name, 200))
+		save(t, w, "lost", 2)
+		must(t, errors.Join(rdb.HSet(t.Context(), recordKey, record).Err(), rdb.HSet(t.Context(), dataKey, data).Err()))
+		save(t, old, "stale", 2)
 
-		// Without the record, a Writer notices, and the old data is not mixed with new.
-		must(t, rdb.Del(t.Context(), recordKey).Err())
-		_, err = w.Save(t.Context(), []byte("d"))
-		wantError(t, err, fencedstore.ErrConflict)
-		wantError(t, holder.Err(), fencedstore.ErrConflict)
-		put(t, store, write(10, 0, "anew"), 1)
-		wantHistory(1)
+		_, err := w.Save(t.Context(), []byte("built on the lost one"))
+		wantError(t, err, fencedstore.ErrDataLost)
+		wantStored(t, store, 2, "stale")
+		for servertest.Receive(t, "an event of the loss", events) != fencedstore.DataLost {
+			continue
+		}
+	})
+}
+
+func TestUnsetKeepTakesNothingAway(t *testing.T) {
+	t.Parallel()
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		rdb := servertest.Client(t, server)
+		put(t, newStore(t, rdb, fencedstore.Options{Keep: 3}), write(1, 0, "first"), 1)
+		script := newStore(t, rdb, fencedstore.Options{})
+		for i, want := range []int{2, 3, 3, 3} {
+			if i == 3 { // a record need not say
+				must(t, rdb.HDel(t.Context(), recordKey, "keep").Err())
+			}
+			put(t, script, write(1, int64(i+1), "next"), int64(i+2))
+			if list, err := script.History(t.Context(), name, fencedstore.Query{}); err != nil || len(list) != want {
+				t.Fatalf("History = %v, %v; want %d checkpoints", list, err, want)
+			}
+		}
 	})
 }

@@ -32,7 +32,7 @@ func TestOptionsOutOfRangeAreRefused(t *testing.T) {
 		"KeepFor is 30ns":      {KeepFor: 30},
 		"FenceFor is -1s":      {FenceFor: -time.Second},
 		"FenceFor is 30ns":     {FenceFor: 30},
-		"Replicas is -1":       {Replicas: -1},
+		"Replicas is -2":       {Replicas: -2},
 	} {
 		_, err := fencedstore.NewRedis(rdb, opts)
 		wantError(t, err, fencedstore.ErrInvalid)

@@ -91,7 +91,7 @@ type outsideError struct{ cause error }
 func (e outsideError) Error() string { return e.cause.Error() }
 
 func (e outsideError) Is(target error) bool {
-	answers := []error{ErrFenced, ErrConflict, ErrKeyReused, ErrTooLarge, ErrNotFound, ErrUnknownOutcome, ErrUnavailable, ErrInvalid}
+	answers := []error{ErrFenced, ErrConflict, ErrDataLost, ErrKeyReused, ErrTooLarge, ErrNotFound, ErrUnknownOutcome, ErrUnavailable, ErrInvalid}
 	isAnswer := slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(target, answer) })
 	return !isAnswer && errors.Is(e.cause, target)
 }

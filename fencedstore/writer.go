@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/nilcheck"
 )
 
@@ -146,7 +147,7 @@ func (w *Writer) write(ctx context.Context, op string, data []byte) (int64, erro
 			return 0, contract.Wrap(op, w.name, fmt.Errorf("not started, since the write before it must be settled first: %w", err))
 		}
 	}
-	req := &request{op: op, Write: Write{Name: w.name, Token: w.token, Expect: w.last.Version, Key: contract.NewKeyAt(w.last.Version), Data: data}}
+	req := &request{op: op, Write: Write{Name: w.name, Token: w.token, Expect: w.last.Version, Key: contract.NewWriterKey(w.last.Version), Data: data}}
 	// This check is the last thing before the store is called.
 	if err := w.mayStart(ctx); err != nil {
 		return 0, contract.Wrap(op, w.name, err)
@@ -217,11 +218,19 @@ func (w *Writer) settleByReading(ctx context.Context, req *request, refusal erro
 	return 0, refusal
 }
 
-func (w *Writer) sendOnce(ctx context.Context, req *request) (int64, error) {
-	if req.op == contract.OpDelete {
-		return w.store.Delete(ctx, req.Write)
+func (w *Writer) sendOnce(ctx context.Context, req *request) (version int64, err error) {
+	if _, onRedis := w.store.(*Redis); !onRedis {
+		ctx = joint.For(ctx, w.holder)
 	}
-	return w.store.Put(ctx, req.Write)
+	if req.op == contract.OpDelete {
+		version, err = w.store.Delete(ctx, req.Write)
+	} else {
+		version, err = w.store.Put(ctx, req.Write)
+	}
+	if c, ok := errors.AsType[*ConflictError](err); ok && c.Current < c.Expect && !errors.Is(err, ErrDataLost) {
+		err = fmt.Errorf("%w: %w", ErrDataLost, err) // of a store that does not say so itself
+	}
+	return version, err
 }
 
 func (w *Writer) record(req *request, version int64) {

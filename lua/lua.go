@@ -9,7 +9,8 @@
 //	-- include record, rules
 //
 // stands for those files, from the family's lib folder or else the common one.
-// A script gets each of them once, at its first mention.
+// A script gets each of them once, at its first mention. Every script but
+// the probe's begins with lib/conditions.lua.
 package lua
 
 import (
@@ -30,7 +31,11 @@ func Script(name string) string {
 	switch family, _, isOperation := strings.Cut(name, "/"); {
 	case family != "lease" && family != "store" && family != "fleet" && family != "probe":
 	case isOperation:
-		expand(&script, family, name+".lua", map[string]bool{})
+		var body strings.Builder
+		if expand(&body, family, name+".lua", map[string]bool{}) && family != "probe" {
+			expand(&script, family, "lib/conditions.lua", nil)
+		}
+		script.WriteString(body.String())
 	default:
 		operations, _ := fs.Glob(files, family+"/*.lua") // the pattern is valid
 		for _, file := range operations {

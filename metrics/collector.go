@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -23,7 +24,8 @@ type Collector struct {
 	wait, hold, renewal          prometheus.Histogram
 	slowRenewals, failedRenewals prometheus.Counter
 	takeovers, alerts, recovered prometheus.Counter
-	losses                       *prometheus.CounterVec
+	retaken                      prometheus.Counter
+	losses, changes              *prometheus.CounterVec
 
 	saveLatency, saveSize prometheus.Histogram
 	repeats               prometheus.Counter
@@ -57,6 +59,11 @@ func NewCollector() *Collector {
 	c.takeovers = c.counter("lease_takeovers_total", "Grants of a name whose last holder did not release it.")
 	c.alerts = c.counter("lease_expiring_alerts_total", "Times that a lease came within WarnBefore of its deadline.")
 	c.recovered = c.counter("lease_recoveries_total", "Times that an expiring lease was renewed in time.")
+	c.retaken = c.counter("lease_taken_back_total", "Leases that a restart or a failover lost, and that were taken back.")
+	c.changes = c.counters("redis_changes_total", "Changes that a lease client or a store found in its Redis.", "change")
+	for _, change := range serverChanges {
+		c.changes.WithLabelValues(string(change))
+	}
 	c.losses = c.counters("lease_losses_total", "Leases that ended without a release.", "reason")
 	for _, reason := range []redislease.LossReason{
 		redislease.ReasonExpired, redislease.ReasonTaken, redislease.ReasonRevoked,
@@ -69,7 +76,7 @@ func NewCollector() *Collector {
 	c.saveSize = c.histogram("store_save_bytes", "Size of the checkpoints that were saved.", sizeBuckets)
 	c.repeats = c.counter("store_repeats_total", "Writes that an earlier call had applied already.")
 	c.refusals = c.counters("store_refusals_total", "Calls that the store refused, writing nothing.", "reason")
-	for _, kind := range []fencedstore.EventKind{fencedstore.Fenced, fencedstore.Conflict, fencedstore.KeyReused, fencedstore.TooLarge} {
+	for _, kind := range []fencedstore.EventKind{fencedstore.Fenced, fencedstore.Conflict, fencedstore.KeyReused, fencedstore.TooLarge, fencedstore.DataLost} {
 		c.refusals.WithLabelValues(kind.String())
 	}
 	c.failures = c.counters("store_errors_total", "Fences, saves and deletes that ended in an error other than a refusal.", "reason")
@@ -83,6 +90,10 @@ func NewCollector() *Collector {
 func (c *Collector) OnLeaseEvent(e redislease.Event) {
 	c.held.record(e)
 	switch e.Kind {
+	case redislease.ServerChanged:
+		c.changes.WithLabelValues(e.Change).Inc()
+	case redislease.TakenBack:
+		c.retaken.Inc()
 	case redislease.Granted:
 		c.wait.Observe(e.Latency.Seconds())
 		if e.Takeover {
@@ -114,13 +125,15 @@ func (c *Collector) OnStoreEvent(e fencedstore.Event) {
 		c.saveSize.Observe(float64(e.Size))
 	case fencedstore.Repeated:
 		c.repeats.Inc()
-	case fencedstore.Fenced, fencedstore.Conflict, fencedstore.KeyReused, fencedstore.TooLarge:
+	case fencedstore.Fenced, fencedstore.Conflict, fencedstore.KeyReused, fencedstore.TooLarge, fencedstore.DataLost:
 		c.refusals.WithLabelValues(e.Kind.String()).Inc()
 	case fencedstore.Failed, fencedstore.UnknownOutcome:
 		// A call that its caller cancelled in time says nothing about the store.
 		if e.Kind == fencedstore.UnknownOutcome || !errors.Is(e.Err, context.Canceled) {
 			c.failures.WithLabelValues(e.Kind.String()).Inc()
 		}
+	case fencedstore.ServerChanged:
+		c.changes.WithLabelValues(e.Change).Inc()
 	case fencedstore.Opened, fencedstore.Deleted:
 	}
 }
@@ -168,6 +181,8 @@ func (c *Collector) counters(name, help, label string) *prometheus.CounterVec {
 	c.parts = append(c.parts, vec)
 	return vec
 }
+
+var serverChanges = [...]batch.ChangeKind{batch.Replaced, batch.NearlyFull, batch.ReplicaLeftOut, batch.ReplicaBack}
 
 func lossLabel(err error) string {
 	if lost, ok := errors.AsType[*redislease.LostError](err); ok {

@@ -29,9 +29,10 @@ var fleetOutcomes = [...]fleet.EventKind{fleet.Finished, fleet.Failed, fleet.Int
 type FleetCollector struct {
 	runs                     [len(fleetOutcomes)]atomic.Uint64
 	takeovers, parks, losses atomic.Uint64
+	changes                  [len(serverChanges)]atomic.Uint64
 	slowed                   atomic.Bool
 
-	runsDesc, takeoversDesc, parksDesc, lossesDesc, slowedDesc *prometheus.Desc
+	runsDesc, takeoversDesc, parksDesc, lossesDesc, changesDesc, slowedDesc *prometheus.Desc
 }
 
 // NewFleetCollector returns a collector for the fleet with the given name. Give
@@ -43,6 +44,7 @@ func NewFleetCollector(name string) *FleetCollector {
 		takeoversDesc: fleetDesc(name, "takeovers_total", "Names that this worker took over from one that stopped without reporting."),
 		parksDesc:     fleetDesc(name, "parks_total", "Names that this worker parked."),
 		lossesDesc:    fleetDesc(name, "data_losses_total", "Signs that this worker found of Redis having lost the fleet's data."),
+		changesDesc:   fleetDesc(name, "redis_changes_total", "Changes that this fleet found in its Redis.", "change"),
 		slowedDesc:    fleetDesc(name, "slowed_down", "1 while this worker takes one name a second, because every run fails."),
 	}
 }
@@ -64,6 +66,11 @@ func (c *FleetCollector) OnEvent(e fleet.Event) {
 			c.runs[i].Add(1)
 		}
 	}
+	for i, change := range serverChanges {
+		if e.Change == string(change) {
+			c.changes[i].Add(1)
+		}
+	}
 }
 
 // Describe implements [prometheus.Collector].
@@ -72,6 +79,7 @@ func (c *FleetCollector) Describe(ch chan<- *prometheus.Desc) {
 	ch <- c.takeoversDesc
 	ch <- c.parksDesc
 	ch <- c.lossesDesc
+	ch <- c.changesDesc
 	ch <- c.slowedDesc
 }
 
@@ -82,6 +90,9 @@ func (c *FleetCollector) Collect(ch chan<- prometheus.Metric) {
 	}
 	for i, kind := range fleetOutcomes {
 		send(c.runsDesc, &c.runs[i], kind.String())
+	}
+	for i, change := range serverChanges {
+		send(c.changesDesc, &c.changes[i], string(change))
 	}
 	send(c.takeoversDesc, &c.takeovers)
 	send(c.parksDesc, &c.parks)

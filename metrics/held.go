@@ -63,6 +63,8 @@ func (h *heldSet) record(e redislease.Event) {
 	lease := heldLease{deadline: e.Deadline, provisional: e.Provisional, alertedAt: h.leases[id].alertedAt}
 	left := e.Deadline.Sub(e.Time)
 	switch e.Kind {
+	case redislease.ServerChanged:
+		return
 	case redislease.Lost, redislease.Released:
 		delete(h.leases, id)
 		return

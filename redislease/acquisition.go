@@ -1,6 +1,7 @@
 package redislease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -23,6 +24,7 @@ type acquisition struct {
 	c      *Client
 	waiter waiter.Waiter
 	grant  *upkeep.Grant // of the current id
+	server *batch.Server // that was last heard from
 
 	last        *batch.Op // the latest request for that id
 	lastIsGrant bool
@@ -38,12 +40,13 @@ type acquisition struct {
 type input struct {
 	id string
 	waiter.Input
+	from *batch.Server // of a hand-off, if that is known
 }
 
 // post never blocks, and never drops anything.
-func (a *acquisition) post(id string, in waiter.Input) {
+func (a *acquisition) post(in input) {
 	a.mu.Lock()
-	a.inbox = append(a.inbox, input{id, in})
+	a.inbox = append(a.inbox, in)
 	a.mu.Unlock()
 	a.Tick()
 }
@@ -105,7 +108,7 @@ func (a *acquisition) nextStep(ctx context.Context) waiter.Step {
 		case ctx.Err() != nil:
 			return waiter.Step{Err: withOutage(contextError(ctx), a.waiter.Outage(now))}
 		case !askAt.IsZero() && !now.Before(askAt):
-			return a.hear(waiter.Input{Kind: waiter.TimeToAsk}, now)
+			return a.hear(input{Input: waiter.Input{Kind: waiter.TimeToAsk}}, now)
 		}
 		if at := a.waiter.WakeAt(); !at.IsZero() {
 			a.c.waits.Set(&a.alarm, at)
@@ -119,7 +122,7 @@ func (a *acquisition) nextStep(ctx context.Context) waiter.Step {
 }
 
 // takeInput returns the oldest input about the current id.
-func (a *acquisition) takeInput() (waiter.Input, bool) {
+func (a *acquisition) takeInput() (input, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for len(a.inbox) > 0 {
@@ -128,20 +131,27 @@ func (a *acquisition) takeInput() (waiter.Input, bool) {
 			a.inbox = a.first[:0]
 		}
 		if in.id == a.grant.ID {
-			return in.Input, true
+			return in, true
 		}
 	}
-	return waiter.Input{}, false
+	return input{}, false
 }
 
 // hear makes a transition, and logs what a person should know of it.
-func (a *acquisition) hear(in waiter.Input, now time.Time) waiter.Step {
+func (a *acquisition) hear(in input, now time.Time) waiter.Step {
 	w := &a.waiter
 	_, wasWaitingOut := w.WaitingOut()
 	failures := w.Failures()
-	s := w.Hear(in, now)
+	seen, _ := w.Seen()
+	in.NewServer, in.Unverified = seen.Server.Replaced(), in.from == nil || in.from != seen.Server || in.from.Replaced()
+	if a.server = cmp.Or(in.Answer.Server, a.server); in.Kind == waiter.HandedOff && !in.Unverified {
+		a.server = in.from
+	}
+	s := w.Hear(in.Input, now)
+	if in.Answer.Kind == calls.AnswerWaiting || in.Answer.Kind == calls.AnswerAbsent {
+		a.c.listen(a.server, a.grant.Key[0])
+	}
 	if until, waitingOut := w.WaitingOut(); waitingOut && !wasWaitingOut {
-		seen, _ := w.Seen()
 		a.c.log.Print(slog.LevelWarn, "lease record vanished; waiting out its last known holder",
 			slog.String("name", a.name), slog.Int64("token", seen.Token), slog.Duration("remaining", until.Sub(now)))
 	}
@@ -161,9 +171,6 @@ func (a *acquisition) perform(s waiter.Step) {
 	// Once it has an id it is woken when the client closes, so look only afterwards.
 	if s.Send != waiter.SendNothing && (a.last == nil || !a.last.Queued()) && !a.c.draining.Load() {
 		a.send(s.Send)
-	}
-	if s.Listen {
-		a.c.listen()
 	}
 }
 
@@ -193,7 +200,7 @@ func (a *acquisition) send(kind waiter.Request) {
 		g.Asked()
 		a.last = g.Grant(a.Wish, seen, func(answer calls.Answer) {
 			g.Answered(answer.MayHold)
-			a.post(g.ID, waiter.Input{Kind: waiter.Answered, Answer: answer, ToGrant: true})
+			a.post(input{id: g.ID, Input: waiter.Input{Kind: waiter.Answered, Answer: answer, ToGrant: true}})
 		})
 		if !a.Waits { // the grant still hears the real answer, and gives back what that brings
 			a.last.Overdue = func(r batch.Result) { a.answerTo(g)(calls.ReadAnswer(r)) }
@@ -209,7 +216,9 @@ func (a *acquisition) send(kind waiter.Request) {
 }
 
 func (a *acquisition) answerTo(g *upkeep.Grant) func(calls.Answer) {
-	return func(answer calls.Answer) { a.post(g.ID, waiter.Input{Kind: waiter.Answered, Answer: answer}) }
+	return func(answer calls.Answer) {
+		a.post(input{id: g.ID, Input: waiter.Input{Kind: waiter.Answered, Answer: answer}})
+	}
 }
 
 // withdraw takes back the latest request, if it has not left yet.
@@ -226,7 +235,7 @@ func (a *acquisition) accept(ctx context.Context, won waiter.Win) (*Lease, error
 		return nil, contextError(ctx)
 	}
 	lease := newLease(ctx, a.c, a.grant, a.name, won.Granted)
-	if !lease.start(&a.request, won, a.waiter.Began) {
+	if !lease.start(&a.request, won, a.server, a.waiter.Began) {
 		return nil, ErrClosed
 	}
 	return lease, nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/testbed/relay"
-	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -129,7 +128,7 @@ func TestL6PassedOverPlaceKeepsItsTurn(t *testing.T) {
 	r.awaitListening("n", 4)
 	via.Hold(relay.Requests)
 	via.CutSubscribers()
-	servertest.Eventually(t, "Redis notices", func() bool { return len(r.rdb.PubSubChannels(t.Context(), "*").Val()) == 1 })
+	r.awaitSubscribers(1)
 	for _, next := range waiting[1:3] {
 		r.release(lease)
 		lease = r.granted(next).lease

@@ -26,10 +26,11 @@ const closeGrace = time.Second
 // enough for a process: its calls to Redis are batched.
 type Client struct {
 	door
-	rdb   redis.UniversalClient
-	opts  Options
-	terms *calls.Terms // of a plain lease with the client's TTL
-	keys  keys.Space
+	rdb         redis.UniversalClient
+	opts        Options
+	terms       *calls.Terms // of a plain lease with the client's TTL
+	keys        keys.Space
+	revocations string // a channel
 
 	batcher *batch.Batcher
 	keeper  upkeep.Keeper
@@ -43,15 +44,15 @@ type Client struct {
 	life     context.Context // ends at Close
 	end      context.CancelFunc
 
-	mu         sync.Mutex               // never held while taking a Lease's or a Grant's
-	leases     map[*Lease]struct{}      // until their last event
-	scopes     map[*scope]struct{}      // of the calls of Do and DoAll
-	acquiring  map[string]*acquisition  // by current id
-	watchers   map[string][]chan<- poll // that wait for a name's next poll
-	releasing  int                      // releases that have not finished
-	subscribed bool                     // the listening goroutine runs
-	joined     bool                     // somebody joined a line lately
-	changed    chan struct{}            // closed by update; nil unless awaited
+	mu        sync.Mutex               // never held while taking a Lease's or a Grant's
+	leases    map[*Lease]struct{}      // until their last event
+	scopes    map[*scope]struct{}      // of the calls of Do and DoAll
+	acquiring map[string]*acquisition  // by current id
+	watchers  map[string][]chan<- poll // that wait for a name's next poll
+	releasing int                      // releases that have not finished
+	listeners map[*batch.Node]*listener
+	listening int           // listeners that have not ended
+	changed   chan struct{} // closed by update; nil unless awaited
 }
 
 type door = joint.Door[*joint.Leases]
@@ -63,37 +64,40 @@ func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 		return nil, err
 	}
 	opts = opts.withDefaults()
-	batcher, err := batch.New(rdb, batch.Options{Replicas: opts.Replicas, Probe: batch.Probe{Prefix: opts.Prefix}})
+	life, end := context.WithCancel(context.Background())
+	c := newClient(life, rdb, opts)
+	batcher, err := batch.New(rdb, batch.Options{Policy: opts.policy(), Probe: batch.Probe{Prefix: opts.Prefix}, Log: c.log, OnChange: c.serverChanged})
 	if err != nil {
+		end()
 		return nil, fmt.Errorf("redislease: %w", invalid("%v", err))
 	}
-	life, end := context.WithCancel(context.Background())
-	c := newClient(life, rdb, batcher, opts)
-	c.end = end
+	c.end, c.batcher, c.keeper.Submit = end, batcher, batcher.Submit
 	return c, nil
 }
 
-func newClient(life context.Context, rdb redis.UniversalClient, batcher *batch.Batcher, opts Options) *Client {
+// newClient returns a client that has no batcher yet.
+func newClient(life context.Context, rdb redis.UniversalClient, opts Options) *Client {
 	c := &Client{
-		rdb:       rdb,
-		opts:      opts,
-		keys:      keys.New(opts.Prefix, "lease"),
-		batcher:   batcher,
-		events:    notify.NewQueue(opts.OnEvent, opts.Logger),
-		log:       notify.NewLog(opts.Logger),
-		leases:    map[*Lease]struct{}{},
-		acquiring: map[string]*acquisition{},
-		watchers:  map[string][]chan<- poll{},
-		scopes:    map[*scope]struct{}{},
+		rdb:         rdb,
+		opts:        opts,
+		keys:        keys.New(opts.Prefix, "lease"),
+		revocations: keys.Channel(opts.Prefix, "revoked"),
+		listeners:   map[*batch.Node]*listener{},
+		events:      notify.NewQueue(opts.OnEvent, opts.Logger),
+		log:         notify.NewLog(opts.Logger),
+		leases:      map[*Lease]struct{}{},
+		acquiring:   map[string]*acquisition{},
+		watchers:    map[string][]chan<- poll{},
+		scopes:      map[*scope]struct{}{},
 	}
 	sender := calls.Sender{Owner: opts.Owner, Channel: keys.Channel(opts.Prefix, calls.NewID()), Tokens: opts.Tokens.String()}
 	c.terms = opts.terms(sender, opts.TTL, calls.Kind{})
 	c.life = life
 	c.keeper = upkeep.Keeper{
-		Submit: batcher.Submit, Life: c.life, HandOff: c.deliver,
+		Life: c.life, HandOff: c.deliver,
 		Releasing: func(change int) { c.update(func() { c.releasing += change }) },
 	}
-	c.door = joint.NewDoor(&joint.Leases{Expire: c.expire})
+	c.door = joint.NewDoor(&joint.Leases{Expire: c.expire, Replicas: opts.Replicas, AllowEviction: opts.AllowEviction})
 	return c
 }
 
@@ -129,7 +133,7 @@ func (c *Client) Close() error {
 	c.end()
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	c.await(ctx, func() bool { return len(c.acquiring)+len(c.leases) == 0 && c.releasing == 0 && !c.subscribed })
+	c.await(ctx, func() bool { return len(c.acquiring)+len(c.leases) == 0 && c.releasing+c.listening == 0 })
 	c.events.Flush(ctx)
 	c.log.Flush(ctx)
 	return nil
@@ -144,6 +148,12 @@ func (c *Client) drain() ([]*Lease, []*scope) {
 		a.Tick()
 	}
 	return slices.Collect(maps.Keys(c.leases)), slices.Collect(maps.Keys(c.scopes))
+}
+
+func (c *Client) liveLeases() []*Lease {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.leases))
 }
 
 // await reports whether a condition on the fields under mu came true before ctx ended.

@@ -3,6 +3,8 @@ package redislease
 import (
 	"context"
 	"log/slog"
+
+	"github.com/fencepost/fencepost/internal/joint"
 )
 
 // leaseKey asks a context for its lease on a name, under any prefix if that is empty.
@@ -31,6 +33,9 @@ func (c leaseContext) Value(key any) any {
 	if k, ok := key.(leaseKey); ok && k.matches(c.lease) {
 		return c.lease
 	}
+	if k, ok := key.(joint.VouchKey); ok && k == (joint.VouchKey{Name: c.lease.name, Token: c.lease.token}) {
+		return &c.lease.vouched
+	}
 	return c.Context.Value(key)
 }
 
@@ -52,6 +57,9 @@ func (c groupContext) Err() error {
 func (c groupContext) Value(key any) any {
 	if k, ok := key.(leaseKey); ok && k.matches(c.group.Lease(k.name)) {
 		return c.group.Lease(k.name)
+	}
+	if k, ok := key.(joint.VouchKey); ok && c.group.Lease(k.Name) != nil {
+		return c.group.Lease(k.Name).ctx.Value(key)
 	}
 	if k, ok := key.(lastNameKey); ok && leaseKey(k).matches(c.group.Lease(k.name)) {
 		outer, _ := c.Context.Value(key).(string)

@@ -14,8 +14,12 @@ import (
 // fn's context ends when the lease is lost, when ctx ends, and at Shutdown. The
 // lease is renewed until fn returns, so fn can still save its work under the
 // lease's own context. If the lease was lost while fn ran, or the release shows
-// that it was, the error matches ErrLost as well as fn's own. A release
-// that merely fails is logged.
+// that it was, the error matches ErrLost, and either fn's own or ErrOverrun. A
+// release that merely fails is logged.
+//
+// But if fn returns nil while the lease is live, and has saved to a SQL store or
+// guarded a transaction with it, that fence has vouched for the work. Do then
+// returns nil whatever the release finds, unless the lease was revoked.
 func (c *Client) Do(ctx context.Context, name string, fn func(context.Context, *Lease) error, opts ...Option) error {
 	return c.do(ctx, request{name: name, Wish: calls.Wish{Waits: true}}, fn, opts)
 }
@@ -41,7 +45,7 @@ func (c *Client) do(ctx context.Context, req request, fn func(context.Context, *
 			lease.unbind(work)
 			err = withLoss(err, onlyLoss(lease.Err()))
 		} else {
-			err = withLoss(err, lease.finish(ctx))
+			err = withLoss(err, lease.finish(ctx, err))
 		}
 	}()
 	if err := lease.Err(); err != nil { // lost already, in a pause
@@ -53,14 +57,18 @@ func (c *Client) do(ctx context.Context, req request, fn func(context.Context, *
 	return fn(leaseContext{work.ctx, lease}, lease)
 }
 
-// finish releases a lease after its function, and returns its loss, if any.
-func (l *Lease) finish(ctx context.Context) error {
-	if l.Err() != nil {
+// finish releases a lease after its function has returned fnErr, and returns any loss to report.
+func (l *Lease) finish(ctx context.Context, fnErr error) error {
+	ended := l.Err()
+	if ended != nil {
 		ctx = l.Context() // Redis may well be away: wait for it only briefly
 	}
 	err := l.Release(ctx)
 	if err != nil && !errors.Is(err, ErrLost) {
 		l.c.log.Print(slog.LevelWarn, "lease release failed", slog.String("name", l.name), slog.Int64("token", l.token), slog.Any("error", err))
+	}
+	if fnErr == nil && onlyLoss(ended) == nil && l.vouched.Load() && lossReason(err) != ReasonRevoked {
+		return nil
 	}
 	return onlyLoss(err)
 }
@@ -78,7 +86,7 @@ func withLoss(err, loss error) error {
 	case loss == nil, errors.Is(err, loss):
 		return err
 	case err == nil:
-		return loss
+		return fmt.Errorf("%w; %w", loss, ErrOverrun)
 	}
 	return fmt.Errorf("%w; %w", err, loss)
 }

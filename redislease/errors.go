@@ -16,6 +16,9 @@ var (
 	ErrHeld = errors.New("the name is held")
 	// ErrLost means that a lease ended without a release. See LostError.
 	ErrLost = errors.New("the lease is lost")
+	// ErrOverrun comes with ErrLost from a Do whose function returned nil. What the
+	// function committed is not undone, so do not simply run it again.
+	ErrOverrun = errors.New("the function finished all the same, and what it committed is not undone")
 	// ErrReleased means that a lease ended by Release or Export.
 	ErrReleased = errors.New("the lease was released")
 	// ErrClosed means that the Client is closed or shutting down.

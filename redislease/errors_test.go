@@ -25,7 +25,7 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 		"WarnBefore":    {WarnBefore: time.Minute},
 		"TakeoverDelay": {TakeoverDelay: -time.Second},
 		"Tokens":        {Tokens: 7},
-		"Replicas":      {Replicas: -1},
+		"Replicas":      {Replicas: -2},
 		"Owner":         {Owner: strings.Repeat("x", 1025)},
 		"prefix":        {Prefix: strings.Repeat("x", 257)},
 	} {

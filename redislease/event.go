@@ -11,19 +11,21 @@ type EventKind int
 
 // A lease's events begin with Granted, and end with one of Lost and Released.
 const (
-	Granted     EventKind = iota + 1
-	Renewed               // a renewal succeeded
-	RenewFailed           // a renewal failed, and the lease is still held
-	Expiring              // less than WarnBefore is left
-	Recovered             // a renewal ended the Expiring alert
-	Lost                  // Err is a *LostError
-	Released              // the holder called Release or Export
-	RenewSlow             // follows a Renewed that took over a quarter of TTL less RenewEvery
+	Granted       EventKind = iota + 1
+	Renewed                 // a renewal succeeded
+	RenewFailed             // a renewal failed, and the lease is still held
+	Expiring                // less than WarnBefore is left
+	Recovered               // a renewal ended the Expiring alert
+	Lost                    // Err is a *LostError
+	Released                // the holder called Release or Export
+	RenewSlow               // follows a Renewed that took over a quarter of TTL less RenewEvery
+	TakenBack               // follows a Renewed that restored the lease on a server which had lost it
+	ServerChanged           // is about no lease: see Event.Change
 )
 
 // String returns the kind in lower case, such as "granted" or "renew failed".
 func (k EventKind) String() string {
-	return word(k, "unknown", "granted", "renewed", "renew failed", "expiring", "recovered", "lost", "released", "renew slow")
+	return word(k, "unknown", "granted", "renewed", "renew failed", "expiring", "recovered", "lost", "released", "renew slow", "taken back", "server changed")
 }
 
 // Event is a step in a lease's life.
@@ -50,6 +52,9 @@ type Event struct {
 	Provisional bool
 	// Limit and Slot are the lease's. See Lease.Limit and Lease.Slot.
 	Limit, Slot int
+	// Change is set for ServerChanged: "replaced" after a restart or a failover, or
+	// "nearly_full" at 80% of maxmemory under a policy that evicts.
+	Change string
 }
 
 // report passes an event to OnEvent and the log, and waits for neither.
@@ -93,6 +98,8 @@ func describe(e *Event) (slog.Level, string) {
 		return slog.LevelWarn, "lease renewal failed"
 	case Expiring:
 		return slog.LevelWarn, "lease is about to expire"
+	case TakenBack:
+		return slog.LevelWarn, "lease taken back from a server that had lost it"
 	case Recovered:
 		return slog.LevelInfo, "lease recovered"
 	case Lost:

@@ -52,7 +52,7 @@ func (c *Client) DoAll(ctx context.Context, names []string, fn func(context.Cont
 		return err
 	}
 	defer func() {
-		for _, outcome := range g.letGo(func(l *Lease) error { return l.finish(ctx) }) {
+		for _, outcome := range g.letGo(func(l *Lease) error { return l.finish(ctx, err) }) {
 			err = withLoss(err, outcome)
 		}
 	}()

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease/internal/calls"
 	"github.com/fencepost/fencepost/redislease/internal/upkeep"
@@ -38,12 +39,13 @@ func newLease(ctx context.Context, c *Client, g *upkeep.Grant, name string, gran
 }
 
 // start begins the lease's life, and reports false if the client is closing.
-func (l *Lease) start(req *request, won waiter.Win, asked time.Time) (ok bool) {
+func (l *Lease) start(req *request, won waiter.Win, server *batch.Server, asked time.Time) (ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.c.update(func() {
 		if ok = !l.c.draining.Load(); ok {
 			l.c.leases[l] = struct{}{}
+			l.c.listenerOf(server)
 		}
 	})
 	if !ok {
@@ -55,7 +57,9 @@ func (l *Lease) start(req *request, won waiter.Win, asked time.Time) (ok bool) {
 	if !req.inGroup { // see giveToCaller
 		l.stallLimit = req.stallLimit
 	}
-	l.deadline = l.grant.Hold((*holder)(l), l.token, won.Sent, now, won.Provisional, req.manual && !req.inGroup)
+	l.deadline = l.grant.Hold((*holder)(l), upkeep.Start{
+		Token: l.token, Label: req.Label, Server: server, Sent: won.Sent, Now: now, Provisional: won.Provisional, Manual: req.manual && !req.inGroup,
+	})
 	l.report(Event{Kind: Granted, Latency: now.Sub(asked), Takeover: won.Takeover}, now)
 	l.arm()
 	return true

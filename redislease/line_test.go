@@ -129,8 +129,9 @@ func TestL6DeadSubscriptionIsPassedOverUntilItIsBack(t *testing.T) {
 	lease := r.take(a, "n")
 	waiting, _ := r.queue("n", b, c)
 	r.awaitListening("n", 2)
+	r.awaitSubscribers(3)
 	via.Refuse()
-	servertest.Eventually(t, "Redis notices", func() bool { return len(r.rdb.PubSubChannels(t.Context(), "*").Val()) == 1 })
+	r.awaitSubscribers(2)
 	r.release(lease)
 	if got := r.status(a, "n"); got.Waiters != 1 {
 		t.Fatalf("want the first waiter still in line: %+v", got)

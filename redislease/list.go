@@ -44,11 +44,13 @@ func (c *Client) list(ctx context.Context, namePrefix string, yield func(Status,
 	if err != nil {
 		return calls.Classify(err)
 	}
+	var unreachable error // a master that is down costs only its own names
 	var recent, older map[string]bool
 	for _, node := range masters {
 		for found, err := range node.Pages(ctx, c.keys.Pattern(namePrefix), scanCount) {
 			if err != nil {
-				return calls.Classify(err)
+				unreachable = calls.Classify(err)
+				break
 			}
 			if recent == nil || len(recent) >= recentKeys {
 				recent, older = map[string]bool{}, recent
@@ -65,7 +67,7 @@ func (c *Client) list(ctx context.Context, namePrefix string, yield func(Status,
 			}
 		}
 	}
-	return nil
+	return unreachable
 }
 
 // yieldEach inspects names together, and reports whether the list goes on.
@@ -87,7 +89,7 @@ func (c *Client) yieldEach(ctx context.Context, names []string, yield func(Statu
 		case <-ctx.Done():
 			return false, ctx.Err()
 		}
-		status, err := readStatus(r.name, r.Reply)
+		status, err := c.readStatus(r.name, r.Reply)
 		if err != nil { // Inspect tries again, and words the error
 			status, err = c.Inspect(ctx, r.name)
 		}

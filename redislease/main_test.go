@@ -157,6 +157,13 @@ func (r *rig) awaitListening(name string, n int) {
 	})
 }
 
+// awaitSubscribers waits until n clients have a subscription.
+func (r *rig) awaitSubscribers(n int64) {
+	r.Helper()
+	all := keys.Channel(keys.DefaultPrefix, "revoked")
+	servertest.Eventually(r, "Redis counts the subscribers", func() bool { return r.rdb.PubSubNumSub(r.Context(), all).Val()[all] == n })
+}
+
 // lostFor waits for a lease's context to end, and checks why it did.
 func (r *rig) lostFor(lease *redislease.Lease, want redislease.LossReason) {
 	r.Helper()

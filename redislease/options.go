@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/keys"
 )
 
@@ -21,6 +22,9 @@ const (
 
 // NoDelay as Options.TakeoverDelay frees a name as soon as its lease expires.
 const NoDelay time.Duration = -1
+
+// NoReplicas as a Replicas option waits for no replica.
+const NoReplicas = -1
 
 // TokenMode says how tokens are made.
 type TokenMode int
@@ -57,8 +61,12 @@ type Options struct {
 	TakeoverDelay time.Duration
 	// Tokens is TokensClock by default.
 	Tokens TokenMode
-	// Replicas is how many replicas must acknowledge a grant or renewal before it counts.
+	// Replicas is how many replicas must acknowledge a grant or renewal before it
+	// counts. By default none must, since a holder takes a lost lease back.
 	Replicas int
+	// AllowEviction goes on granting leases on a Redis that is near its maxmemory
+	// and may evict any key, which can make two holders.
+	AllowEviction bool
 	// Logger defaults to slog.Default(). Above debug level it is quiet while all is well.
 	Logger *slog.Logger
 	// OnEvent is called with each event, in order, on a goroutine of its own. A
@@ -91,8 +99,8 @@ func (o Options) Validate() error {
 		err = invalid("TakeoverDelay %v must be positive and at most 24h, or NoDelay", o.TakeoverDelay)
 	case o.Tokens != TokensClock && o.Tokens != TokensCounter:
 		err = invalid("Tokens %d is neither TokensClock nor TokensCounter", int(o.Tokens))
-	case o.Replicas < 0:
-		err = invalid("Replicas %d is negative", o.Replicas)
+	case o.Replicas < NoReplicas:
+		err = invalid("Replicas %d is negative, and is not NoReplicas", o.Replicas)
 	default:
 		return nil
 	}
@@ -104,6 +112,10 @@ func checkTTL(ttl time.Duration) error {
 		return invalid("TTL %v is outside 50ms to 24h", ttl)
 	}
 	return nil
+}
+
+func (o Options) policy() batch.Policy {
+	return batch.Policy{Replicas: max(o.Replicas, 0), AllowEviction: o.AllowEviction}
 }
 
 // withDefaults leaves TakeoverDelay alone, since its default follows each lease's TTL.

@@ -38,11 +38,12 @@ func (c *Client) tryGrants(ctx context.Context) error {
 	if err != nil {
 		return calls.Classify(err)
 	}
-	// A twin goes through c's own queues, but has no hooks, and no TTL or token
+	// A twin goes through c's own queues, but has no hooks, no subscription, and no TTL or token
 	// mode that would keep a key. It needs no closing, since it ends with c.
-	twin := newClient(c.life, c.rdb, c.batcher, Options{
+	twin := newClient(c.life, c.rdb, Options{
 		Prefix: c.opts.Prefix, Owner: c.opts.Owner, Replicas: c.opts.Replicas, Logger: slog.New(slog.DiscardHandler),
 	}.withDefaults())
+	twin.batcher, twin.keeper.Submit, twin.listeners = c.batcher, c.batcher.Submit, nil
 	results := make(chan error, len(keys))
 	for _, key := range keys {
 		name, _ := c.keys.Name(key)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/fencepost/fencepost/redislease/internal/calls"
@@ -15,9 +16,10 @@ const releaseGrace = time.Second
 
 // ending is the part of a Lease that says how it ended.
 type ending struct {
-	floor      int64 // the highest fence that a store has reported
-	lostUnseen error // a loss that only the release showed
-	concluded  bool  // the last event was sent
+	floor      int64       // the highest fence that a store has reported
+	lostUnseen error       // a loss that only the release showed
+	vouched    atomic.Bool // by a fence that does not share Redis's losses
+	concluded  bool        // the last event was sent
 }
 
 // Release says that the work has stopped. It ends the lease's context, and

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
@@ -88,13 +89,19 @@ func (c *Client) inspect(ctx context.Context, name string) (Status, error) {
 	if err != nil {
 		return Status{Name: name}, err
 	}
-	return readStatus(name, value)
+	return c.readStatus(name, value)
 }
 
-func readStatus(name string, value any) (Status, error) {
+// readStatus also has a key swept that would otherwise stay for ever.
+func (c *Client) readStatus(name string, value any) (Status, error) {
 	status, err := calls.ReadStatus(value)
 	if err != nil {
 		return Status{Name: name}, err
+	}
+	if status.Pinned {
+		op := calls.Sweep(c.keys.Key(name))
+		op.Done = func(batch.Result) {} // whoever looks next tries again
+		c.batcher.Submit(op)
 	}
 	return statusOf(name, status), nil
 }
@@ -125,10 +132,12 @@ func (c *Client) holders(ctx context.Context, name string) (holders []Status, er
 	return holders, err
 }
 
-// Revoke makes the next renewal of the lease with this token fail. The name is
-// not freed, since the holder may still be working: that takes its Release, or
-// its expiry and takeover delay. If the token is not a holder's, nothing
-// changes and the error is ErrNotHolder.
+// Revoke ends the lease with this token. Its holder learns at once, or without
+// Pub/Sub at its next renewal. The name is not freed, since the holder may still be
+// working: that takes its Release, or its expiry and takeover delay. If the lease is
+// over already, Revoke ends what is left of its minimum hold.
+//
+// If the token is not a holder's, nothing changes and the error is ErrNotHolder.
 func (c *Client) Revoke(ctx context.Context, name string, token int64) error {
 	err := checkName(name)
 	if tokenErr := keys.CheckToken(token); tokenErr != nil {
@@ -144,7 +153,7 @@ func (c *Client) Revoke(ctx context.Context, name string, token int64) error {
 }
 
 func (c *Client) revoke(ctx context.Context, name string, token int64) error {
-	value, err := c.call(ctx, calls.Revoke(c.keys.Key(name), token))
+	value, err := c.call(ctx, calls.Revoke(c.keys.Key(name), c.revocations, token))
 	if err != nil {
 		return err
 	}
@@ -154,8 +163,6 @@ func (c *Client) revoke(ctx context.Context, name string, token int64) error {
 		return err
 	case status.Holders == 0:
 		return fmt.Errorf("%w: the name is free", ErrNotHolder)
-	case status.Released:
-		return fmt.Errorf("%w: the name was released, and only its minimum hold is running", ErrNotHolder)
 	case status.Holders > 1:
 		return fmt.Errorf("%w: none of its %d holders has token %d", ErrNotHolder, status.Holders, token)
 	}

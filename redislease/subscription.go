@@ -3,106 +3,163 @@ package redislease
 import (
 	"context"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/subscription"
-	"github.com/fencepost/fencepost/redislease/internal/calls"
-	"github.com/fencepost/fencepost/redislease/internal/waiter"
 )
 
 const (
-	pingAfter = 3 * time.Second  // of silence
-	idleAfter = 30 * time.Second // with nobody joining or in a line, the subscription ends
+	listenAfter = 100 * time.Millisecond // for a holder, so that brief work costs no connection
+	checkEvery  = 250 * time.Millisecond
+	pingAfter   = 2 * time.Second  // of silence
+	idleAfter   = 30 * time.Second // with no lease and no waiter, a subscription ends
 )
 
-// listen starts the client's one subscription, unless it is running. Its
-// goroutines end at Close, or when nobody has waited for half a minute.
-// Messages are only hints, so its failures fail nothing.
-func (c *Client) listen() {
+// listener is a client's subscription on one node. It hears of hand-offs and revocations,
+// and its breaking tells a holder of a restart. Messages are only hints, so its failures
+// fail nothing. Its goroutines end at Close, or when the client has been idle for a while.
+type listener struct {
+	c      *Client
+	node   *batch.Node
+	shards subscription.Shards
+	waiter chan struct{} // gets a signal when somebody waits, who cannot spare listenAfter
+
+	up     atomic.Bool
+	server atomic.Pointer[batch.Server] // that it is connected to, if that is known
+	used   bool                         // lately; under the client's mu
+}
+
+// listenerOf returns the listener on a server's node, and starts it if need be. It needs mu held.
+func (c *Client) listenerOf(server *batch.Server) *listener {
+	if server == nil || c.listeners == nil || c.life.Err() != nil {
+		return nil
+	}
+	l := c.listeners[server.Node()]
+	if l == nil {
+		l = &listener{c: c, node: server.Node(), waiter: make(chan struct{}, 1)}
+		c.listeners[l.node] = l
+		c.listening++
+		go l.run()
+	}
+	l.used = true
+	return l
+}
+
+// listen sees that a waiter for a key will hear of its hand-off.
+func (c *Client) listen(server *batch.Server, key string) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.joined = true
-	if !c.subscribed && !c.draining.Load() {
-		c.subscribe()
+	l := c.listenerOf(server)
+	c.mu.Unlock()
+	if l == nil {
+		return
+	}
+	select {
+	case l.waiter <- struct{}{}:
+	default:
+	}
+	if l.node.HasShardChannels() {
+		l.shards.Add(c.terms.Channel + key[strings.IndexByte(key, '{'):])
 	}
 }
 
-// subscribe needs mu held.
-func (c *Client) subscribe() {
-	c.subscribed = true
-	ctx, stop := context.WithCancel(c.life)
-	go func() {
-		defer stop()
-		for needed := true; needed; {
-			needed = pause.For(ctx, idleAfter) && c.stillListening()
+func (l *listener) run() {
+	defer l.c.update(func() { l.c.listening-- })
+	select {
+	case <-l.waiter:
+	case <-l.c.life.Done():
+		return
+	case <-time.After(listenAfter):
+		if l.leaveIf(func() bool { return !l.c.isBusy() }) {
+			return
 		}
-	}()
-	go func() {
-		up := false
-		subscription.Listener{
-			Channel: c.terms.Channel, PingAfter: pingAfter, Message: c.deliver,
-			Up: func() {
-				up = true
-				c.nudgeWaiters() // for what was published before now
-			},
-			Down: func(err error, refused bool) {
-				if up {
-					c.nudgeWaiters() // a heartbeat now tells Redis not to pass them over
-				}
-				up = false
-				if refused {
-					c.log.Print(slog.LevelDebug, "cannot subscribe; hand-offs come with the heartbeat", slog.Any("error", err))
-				}
-			},
-		}.Keep(ctx, c.rdb)
-		c.update(func() {
-			c.subscribed = false
-			if c.joined && !c.draining.Load() { // someone came as it ended
-				c.subscribe()
-			}
-		})
-	}()
+	}
+	for again := true; again; {
+		ctx, stop := context.WithCancel(l.c.life)
+		stopped := make(chan struct{})
+		go func() {
+			defer close(stopped)
+			l.subscribe(ctx)
+		}()
+		again = l.supervise()
+		stop()
+		<-stopped
+		l.up.Store(false)
+	}
 }
 
-// stillListening reports whether anyone has needed the subscription since it last asked.
-func (c *Client) stillListening() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.joined {
-		c.joined = false
-		return true
-	}
-	for _, a := range c.acquiring {
-		if a.Waits {
+func (l *listener) subscribe(ctx context.Context) {
+	subscription.Listener{
+		Channel: l.c.terms.Channel, Also: []string{l.c.revocations}, Shards: &l.shards, PingAfter: pingAfter,
+		Idle:    func() bool { return !l.busy() },
+		Message: func(message string) { l.c.deliver(message, l.server.Load()) },
+		Up: func() {
+			server, _ := pause.Within(ctx, func() (*batch.Server, error) { return l.node.Verify(), nil })
+			l.server.Store(server)
+			l.up.Store(true)
+			l.c.nudgeWaiters() // for what was published before now
+		},
+		Down: func(err error, refused bool) {
+			if refused {
+				l.c.log.Print(slog.LevelDebug, "cannot subscribe; hand-offs come with the heartbeat", slog.Any("error", err))
+				return
+			}
+			l.node.Doubt()
+			if l.up.Swap(false) {
+				l.c.nudgeWaiters() // a heartbeat now tells Redis not to pass them over
+			}
+		},
+	}.Keep(ctx, l.node.Client())
+}
+
+// supervise keeps the node watched while the client is busy. It returns true if the
+// subscription must be made again, since it is not known to be on the node's server.
+func (l *listener) supervise() bool {
+	lastUsed, swept := time.Now(), time.Now()
+	for pause.For(l.c.life, checkEvery) {
+		server, now := l.node.Server(), time.Now()
+		if l.leaveIf(func() bool {
+			if l.used || l.c.isBusy() {
+				lastUsed, l.used = now, false
+			}
+			idle := now.Sub(lastUsed)
+			return idle >= idleAfter || idle > 0 && !l.up.Load() || server.Replaced() && server.Latest().Node() != l.node
+		}) {
+			return false
+		}
+		if l.busy() {
+			l.node.Look()
+		}
+		if now.Sub(swept) >= idleAfter {
+			swept = now
+			l.shards.Sweep()
+		}
+		if l.up.Load() && l.server.Load() != l.node.Server() {
 			return true
 		}
 	}
 	return false
 }
 
-// nudgeWaiters has every waiter ask Redis now.
-func (c *Client) nudgeWaiters() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for id, a := range c.acquiring {
-		if a.Waits {
-			a.post(id, waiter.Input{Kind: waiter.TimeToAsk})
-		}
+// leaveIf takes the listener out of use if a condition holds, which runs under the client's mu.
+func (l *listener) leaveIf(condition func() bool) bool {
+	l.c.mu.Lock()
+	defer l.c.mu.Unlock()
+	if !condition() {
+		return false
 	}
+	delete(l.c.listeners, l.node)
+	return true
 }
 
-// deliver passes a hand-off to its waiter. Without one there is nothing to do:
-// the waiter has the lease already, or gave the id back when it left.
-func (c *Client) deliver(message string) {
-	o, ok := calls.ReadHandOff(message)
-	if !ok {
-		return
-	}
-	c.mu.Lock()
-	a := c.acquiring[o.ID]
-	c.mu.Unlock()
-	if a != nil {
-		a.post(o.ID, waiter.Input{Kind: waiter.HandedOff, HandOff: o})
-	}
+func (l *listener) busy() bool {
+	l.c.mu.Lock()
+	defer l.c.mu.Unlock()
+	return l.c.isBusy()
 }
+
+// isBusy needs mu held.
+func (c *Client) isBusy() bool { return len(c.leases)+len(c.acquiring) > 0 }

@@ -19,6 +19,7 @@ type timing struct {
 	stallLimit  time.Duration
 	alarm       schedule.Entry // for the alert or the end, whichever is next
 	alert       chan struct{}  // made on demand
+	retaken     chan struct{}  // likewise
 	trouble     error          // of the last renewal
 	provisional bool
 	expiring    bool
@@ -41,6 +42,14 @@ func (l *Lease) Expiring() <-chan struct{} {
 		l.signal()
 	}
 	return l.alert
+}
+
+// TakenBack returns a channel that gets a signal after a restart or a failover has lost
+// the lease, and it has been taken back. Whatever else that Redis held may be lost too.
+func (l *Lease) TakenBack() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.takenBack()
 }
 
 // Progress says that the work is moving. See WithStallLimit.
@@ -142,6 +151,16 @@ func (l *Lease) extend(r upkeep.Renewal, now time.Time) {
 		l.deadline = r.Deadline
 	}
 	l.report(e, now)
+	if r.Moved != nil {
+		l.c.update(func() { l.c.listenerOf(r.Moved) })
+	}
+	if r.Retaken {
+		l.report(Event{Kind: TakenBack}, now)
+		select {
+		case l.takenBack() <- struct{}{}:
+		default:
+		}
+	}
 	if terms := l.grant.Terms; r.Latency > (terms.TTL-terms.RenewEvery)/4 {
 		e.Kind = RenewSlow
 		l.report(e, now)
@@ -165,6 +184,13 @@ func (l *Lease) warnAt() time.Time {
 		before = min(before, l.deadline.Sub(l.granted)/2)
 	}
 	return l.deadline.Add(-before)
+}
+
+func (l *Lease) takenBack() chan struct{} {
+	if l.retaken == nil {
+		l.retaken = make(chan struct{}, 1)
+	}
+	return l.retaken
 }
 
 func (l *Lease) signal() {

@@ -26,6 +26,9 @@ type statements struct {
 
 	// historyApart says that a save needs copy before it and trim after it.
 	historyApart bool
+	// withHistory is for saving to a name that has a history, if Keep is not set. That
+	// history keeps its length, and the usual save does not touch such a name.
+	withHistory *statements
 }
 
 // A statement is SQL, and the parameters that its placeholders stand for.
@@ -38,6 +41,7 @@ type statement struct {
 type values struct {
 	name           string
 	token, expect  int64
+	least          int64 // the lowest fence that the write can have left
 	entry          contract.Entry
 	key            []byte // what the window must not contain
 	data           []byte
@@ -70,6 +74,8 @@ func parameterNamed(name string) parameter {
 		return parameter{"bytea", func(v *values) any { return v.data }}
 	case ":token":
 		return parameter{"bigint", func(v *values) any { return v.token }}
+	case ":least":
+		return parameter{"bigint", func(v *values) any { return v.least }}
 	case ":expect":
 		return parameter{"bigint", func(v *values) any { return v.expect }}
 	case ":before":
@@ -97,6 +103,17 @@ func (s statement) bind(v *values) []any {
 }
 
 func compile(d Dialect, syn syntax, set contract.Settings) *statements {
+	if set.Keep > 0 {
+		return compileFor(d, syn, set, "{greatest}(oldest, :expect + 2 - "+strconv.Itoa(set.Keep)+")", "", set.Keep > 1)
+	}
+	s := compileFor(d, syn, set, ":expect + 1", "(oldest >= version OR data_until <= {now}) AND", false)
+	s.withHistory = compileFor(d, syn, set, "oldest + 1", "", true)
+	return s
+}
+
+// compileFor takes the SQL for a save's oldest version and for any further condition
+// on it, and whether a save leaves a history.
+func compileFor(d Dialect, syn syntax, set contract.Settings, nextOldest, mayTrim string, history bool) *statements {
 	keepFor := set.KeepFor
 	if keepFor == 0 {
 		keepFor = contract.Forever
@@ -113,10 +130,10 @@ func compile(d Dialect, syn syntax, set contract.Settings) *statements {
 		numbered: d == Postgres,
 		phrases: strings.NewReplacer(
 			"{keyIsNew}", syn.keyIsNew, "{remember}", syn.remember, "{latest}", syn.latest,
-			"{onFence}", syn.onFence, "{onCopy}", syn.onCopy),
+			"{nextOldest}", nextOldest, "{mayTrim}", mayTrim, "{onFence}", syn.onFence, "{onCopy}", syn.onCopy),
 		words: strings.NewReplacer(
 			"{now}", syn.now, "{greatest}", syn.greatest, "{empty}", empty,
-			"{format}", strconv.Itoa(format), "{keep}", strconv.Itoa(set.Keep),
+			"{format}", strconv.Itoa(format),
 			"{window}", strconv.Itoa(contract.WindowLen*contract.EntryLen),
 			"{dataUntil}", after(syn.now, keepFor),
 			"{fenceUntil}", after(syn.now, set.FenceFor),
@@ -138,7 +155,7 @@ func compile(d Dialect, syn syntax, set contract.Settings) *statements {
 		sweep:        []statement{c.compile(expireSQL), c.compile(trimSQL), c.compile(forgetSQL)},
 		probe:        c.compile(probeSQL),
 		touch:        c.compile(touchSQL),
-		historyApart: set.Keep > 1,
+		historyApart: history,
 	}
 	if d == Postgres {
 		s.guard = c.compile(guardPostgresSQL)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/nilcheck"
 )
 
@@ -61,6 +62,8 @@ func (s *Store) Guard(ctx context.Context, tx Tx, h fencedstore.Holder) error {
 	err := s.report.Done(ctx, call)
 	if errors.Is(err, fencedstore.ErrFenced) {
 		h.Lose(err)
+	} else if err == nil {
+		joint.Vouch(joint.For(ctx, h), call.Name, call.Token)
 	}
 	return err
 }

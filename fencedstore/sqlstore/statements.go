@@ -18,17 +18,17 @@ const guardPostgresSQL = `
 
 const retirePostgresSQL = `SELECT {retire}(convert_from(:name, 'UTF8'))`
 
-// mayWrite is S1, S3 and S4. Each write that passes it changes the version, so
+// mayWrite is S1, S3, S4 and S10. Each write that passes it changes the version, so
 // counting changed rows, as MySQL does, is the same as counting matched ones.
-const mayWrite = `name = :name AND fence <= :token AND version = :expect AND format = {format} AND {keyIsNew}`
+const mayWrite = `name = :name AND fence BETWEEN :least AND :token AND version = :expect AND format = {format} AND {keyIsNew}`
 
 // In MySQL an assignment sees the ones before it, so oldest comes first.
 const saveSQL = `
 	UPDATE {checkpoints} SET
-		oldest = CASE WHEN data_until > {now} THEN {greatest}(oldest, :expect + 2 - {keep}) ELSE :expect + 1 END,
+		oldest = CASE WHEN data_until > {now} THEN {nextOldest} ELSE :expect + 1 END,
 		fence = :token, version = :expect + 1, token = :token, saved_at = {now},
 		data_until = {dataUntil}, fence_until = {savedFenceUntil}, recent = {remember}, data = :data
-	WHERE ` + mayWrite
+	WHERE {mayTrim} ` + mayWrite
 
 const deleteSQL = `
 	UPDATE {checkpoints} SET
@@ -63,7 +63,7 @@ const saveAllPostgresSQL = `
 	trimmed AS (DELETE FROM {history} USING saved WHERE name = :name AND version < saved.oldest)
 	SELECT 1 FROM saved`
 
-const stateSQL = `SELECT format, fence, version, recent FROM {checkpoints} WHERE name = :name`
+const stateSQL = `SELECT format, fence, version, recent, oldest < version AND data_until > {now} FROM {checkpoints} WHERE name = :name`
 
 const lockedStateSQL = stateSQL + ` {latest}`
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/pause"
 )
 
@@ -29,6 +30,8 @@ type request struct {
 	entry contract.Entry
 	// judged says that the key is not in the window at the version to be replaced.
 	judged bool
+	// hasHistory says that the name was found to have earlier checkpoints.
+	hasHistory bool
 }
 
 // A result is what became of a request. Its version is 0 while that is open.
@@ -52,6 +55,9 @@ func (s *Store) write(ctx context.Context, op string, w fencedstore.Write, run f
 		} else {
 			err = ctx.Err()
 		}
+	}
+	if err == nil {
+		joint.Vouch(ctx, w.Name, w.Token)
 	}
 	call.Version, call.Size, call.Repeated, call.Err = res.version, len(w.Data), res.repeated, err
 	return res.version, s.report.Done(ctx, call)
@@ -136,10 +142,17 @@ func (s *Store) apply(ctx context.Context, in session, r *request, expect int64)
 		// key. The version pins the window, so it can look for what is never there.
 		v.key = []byte(contract.NewKey())
 	}
-	update, trim := s.sql.save, s.sql.historyApart
+	if contract.IsWriterKey(r.Key, r.Expect) {
+		v.least = r.Token
+	}
+	keep := s.sql
+	if r.hasHistory && keep.withHistory != nil {
+		keep = keep.withHistory
+	}
+	update, trim := keep.save, keep.historyApart
 	if r.op == contract.OpDelete {
 		update, trim = s.sql.delete, true
-	} else if s.sql.historyApart {
+	} else if keep.historyApart {
 		// With no checkpoint to copy, or one that is copied already, no row
 		// changes. Only the update can say whether the write is admitted.
 		if _, err := in.exec(ctx, s.sql.copy, v); err != nil {
@@ -158,15 +171,15 @@ func (s *Store) apply(ctx context.Context, in session, r *request, expect int64)
 
 // state is the part of a name's row that decides a write.
 type state struct {
-	exists         bool
-	fence, version int64
-	recent         []byte
+	exists, hasHistory bool
+	fence, version     int64
+	recent             []byte
 }
 
 func readState(ctx context.Context, in session, query statement, name string) (state, error) {
 	var found int64
 	st := state{exists: true}
-	err := in.scan(ctx, query, &values{name: name}, &found, &st.fence, &st.version, &st.recent)
+	err := in.scan(ctx, query, &values{name: name}, &found, &st.fence, &st.version, &st.recent, &st.hasHistory)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return state{}, nil
@@ -186,9 +199,11 @@ func (st state) judge(r *request) (result, error) {
 		return result{}, contract.Reused(r.Key)
 	case r.Token < st.fence:
 		return result{}, contract.AtVersion(&fencedstore.FencedError{Token: r.Token, Max: st.fence}, st.version)
+	case contract.IsWriterKey(r.Key, r.Expect) && (st.fence < r.Token || st.version < r.Expect):
+		return result{}, contract.AtVersion(contract.Fell(&fencedstore.ConflictError{Expect: r.Expect, Current: st.version}, r.Token, st.fence), st.version)
 	case r.Expect != fencedstore.AnyVersion && r.Expect != st.version:
 		return result{}, contract.AtVersion(&fencedstore.ConflictError{Expect: r.Expect, Current: st.version}, st.version)
 	}
-	r.judged = true
+	r.judged, r.hasHistory = true, st.hasHistory
 	return result{}, nil
 }

@@ -1,8 +1,8 @@
 // Package batch runs Lua operations on Redis, many to a round trip.
 //
-//	Submit ─► link (one server) ─► lane (one rank and size) ─► flight (one round trip) ─► Op.Done
+//	Submit ─► Node (one address) ─► lane (one rank and size) ─► flight (one round trip) ─► Op.Done
 //
-// It keeps four rules:
+// It keeps five rules:
 //
 //  1. Names share a script only if they were seen to share a server (spread.go).
 //  2. An error that it does not know proves nothing (errors.go). Nothing is sent
@@ -12,6 +12,8 @@
 //  3. A connection that is read-only (resend.go) or silent (link.go) is dropped.
 //  4. The link and Redis set the pace, and nothing waits behind work of a lower
 //     rank or a larger size (lane.go).
+//  5. A Result says which Server it came from. No script runs on one that the
+//     client has yet to look at, if a new connection led to it (node.go).
 //
 // Flights are pipelines, which go-redis serves from a pool of their own while
 // that has room, so a user's commands do not take the connections that renewals
@@ -20,12 +22,14 @@ package batch
 
 import (
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/notify"
 	"github.com/fencepost/fencepost/internal/pause"
 )
 
@@ -42,10 +46,14 @@ type Op struct {
 	// arguments, or with Fetches in its reply.
 	Size    int
 	Fetches bool
-	// Confirm asks for Options.Replicas acknowledgements. They prove something
+	// Confirm asks for the replicas' acknowledgement. That proves something
 	// only if the operation wrote.
 	Confirm bool
-	Rank    Rank
+	// Policy, if set, stands in for the Batcher's.
+	Policy *Policy
+	// On, if set, is the only server that may run the operation.
+	On   *Server
+	Rank Rank
 	// Due orders the Urgent operations: the earliest goes first.
 	Due time.Time
 	// Done receives the result, once, on a goroutine of the Batcher's: it must not block.
@@ -68,6 +76,8 @@ const (
 	Urgent
 	// Background is for what comes by the thousand and can wait, such as heartbeats.
 	Background
+	// Confirmed is for what waits for replicas, among calls that do not.
+	Confirmed
 )
 
 // Withdraw takes back an operation that has not left yet. If it reports true,
@@ -87,8 +97,10 @@ type Result struct {
 	Err   error
 	// Sent is set with a Reply. Redis got the operation no earlier.
 	Sent time.Time
+	// Server is set with a Reply, and with ErrOtherServer.
+	Server *Server
 	// MaybeApplied is set with an Err that leaves open whether the operation
-	// ran, or will still run.
+	// ran, or will still run. With a Reply from Do, it says that an earlier copy did.
 	MaybeApplied bool
 	// Unconfirmed is set with a Reply when Confirm was asked for and too few
 	// replicas answered. The master has applied the operation.
@@ -97,8 +109,44 @@ type Result struct {
 
 // Options configures a Batcher.
 type Options struct {
-	Replicas int // for operations with Confirm
-	Probe    Probe
+	Policy
+	Probe Probe
+	Log   *notify.Log // may be nil
+	// OnChange, if set, is told what the watch finds, on a goroutine of the Batcher's.
+	OnChange func(Change)
+}
+
+// AutoReplicas waits for whichever replicas are keeping up (S9).
+const AutoReplicas = -1
+
+// Policy is how far operations go to keep their data.
+type Policy struct {
+	Replicas      int // for operations with Confirm: a number, or AutoReplicas
+	AllowEviction bool
+	KeysExpire    bool // so even a volatile-* policy can evict them
+}
+
+// ReplicasForData turns a public Replicas option for data, which is 0 if it is unset
+// and negative for none, into a Policy's.
+func ReplicasForData(option int) int {
+	if option == 0 {
+		return AutoReplicas
+	}
+	return max(option, 0)
+}
+
+func (b *Batcher) policyOf(op *Op) Policy {
+	if op.Policy != nil {
+		return *op.Policy
+	}
+	return b.opts.Policy
+}
+
+func (b *Batcher) replicasFor(op *Op) int {
+	if !op.Confirm {
+		return 0
+	}
+	return b.policyOf(op).Replicas
 }
 
 // Batcher sends operations to one Redis. Two Batchers never wait for each other.
@@ -106,10 +154,11 @@ type Batcher struct {
 	opts    Options
 	rdb     redis.UniversalClient
 	cluster clusterClient // nil on one server or Sentinel
-	spread  *spread       // nil on Cluster
 
-	entry *link    // to the one server, or on Cluster the one that sorts operations by node
-	nodes sync.Map // a Cluster node's *redis.Client to its *link
+	entry    *link    // to the one server, or on Cluster the one that sorts operations by node
+	nodes    sync.Map // a Cluster node's *redis.Client to its *Node
+	unmapped *Node    // on Cluster, for redirects to a node that the client's map lacks
+	only     *Node    // outside a Cluster
 
 	// The scripts that Redis has run. Others go as source, which saves a round trip.
 	known sync.Map
@@ -124,8 +173,12 @@ func New(rdb redis.UniversalClient, opts Options) (*Batcher, error) {
 	if cluster, ok := rdb.(clusterClient); ok {
 		b.cluster, b.entry = cluster, newLink(defaultPatience, b.route, func(int) {})
 		b.entry.routes = true
+		b.unmapped = b.newNode(rdb)
+		b.unmapped.server, b.unmapped.blind, b.unmapped.blindFor = &Server{node: b.unmapped}, 1, math.MaxInt64
+		b.unmapped.asked = time.Now()
 	} else {
-		b.spread, b.entry = &spread{rdb: rdb, probe: opts.Probe}, b.linkTo(rdb)
+		b.only = b.newNode(rdb)
+		b.only.spread, b.entry = &spread{rdb: rdb, probe: opts.Probe}, b.only.link
 	}
 	return b, nil
 }
@@ -143,13 +196,24 @@ const (
 	migrationPause = 20 * time.Millisecond
 )
 
-// Do runs an operation, whose Done it ignores, and waits for the result. It
-// waits out a slot's migration. When ctx ends it returns at once, with the
-// context's error.
+// maxRepeats bounds the copies that Do sends of a write whose master went while it waited for replicas.
+const maxRepeats = 3
+
+// Do runs an operation, whose Done it ignores, and waits for the result. It waits
+// out a slot's migration, and with AutoReplicas follows a failover by repeating a
+// write that the old master could not confirm. When ctx ends it returns at once,
+// with the context's error.
 func (b *Batcher) Do(ctx context.Context, op *Op) Result {
-	for began := time.Now(); ; pause.For(ctx, migrationPause) {
-		r := b.try(ctx, &Op{Script: op.Script, Shared: op.Shared, Keys: op.Keys, Args: op.Args, Size: op.Size, Fetches: op.Fetches, Confirm: op.Confirm, Rank: op.Rank})
-		if r.Err == nil || !redis.IsTryAgainError(r.Err) || time.Since(began) > migrationWait {
+	for began, repeats := time.Now(), 0; ; pause.For(ctx, migrationPause) {
+		r := b.try(ctx, &Op{
+			Script: op.Script, Shared: op.Shared, Keys: op.Keys, Args: op.Args, Size: op.Size, Fetches: op.Fetches,
+			Confirm: op.Confirm, Policy: op.Policy, Rank: op.Rank,
+		})
+		r.MaybeApplied = r.MaybeApplied || repeats > 0
+		if (r.Unconfirmed != nil || repeats > 0 && r.Err != nil && ctx.Err() == nil && Transient(r.Err)) &&
+			b.replicasFor(op) == AutoReplicas && repeats < maxRepeats {
+			repeats++
+		} else if r.Err == nil || !redis.IsTryAgainError(r.Err) || time.Since(began) > migrationWait {
 			return r
 		}
 	}

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { servertest.Main(m) }
 // counting is the real loop around an operation of the test's own.
 var counting = func() *Script {
 	var source []byte
-	for _, file := range []string{"failure", "each"} {
+	for _, file := range []string{"conditions", "failure", "each"} {
 		text, err := os.ReadFile("../../lua/lib/" + file + ".lua")
 		if err != nil {
 			panic(err)
@@ -46,14 +46,14 @@ func together(b *Batcher, ops ...*Op) map[string]Result {
 	for _, op := range ops {
 		op.Done = func(r Result) { results[op.Keys[0]] = r }
 	}
-	b.fly(leg{node: b.rdb, link: b.entry, flight: &flight{}}, ops)
+	b.fly(leg{node: b.only, flight: &flight{}}, ops)
 	return results
 }
 
 // mixing waits until b has seen one server.
 func mixing(t *testing.T, b *Batcher) *Batcher {
 	t.Helper()
-	servertest.Eventually(t, "a probe that sees one server", b.mayMix)
+	servertest.Eventually(t, "a probe that sees one server", b.only.mayMix)
 	return b
 }
 

@@ -63,17 +63,19 @@ func optionsOf(rdb redis.UniversalClient) *redis.Options {
 	return nil
 }
 
-// providerFails reports whether err came from the client's credentials provider.
+// explainCredentials marks an error that came from the client's credentials provider.
 // go-redis passes that on bare, so this asks the provider again.
-func providerFails(rdb redis.UniversalClient, err error) bool {
+func explainCredentials(rdb redis.UniversalClient, err error) error {
 	o := optionsOf(rdb)
 	if o == nil || o.CredentialsProviderContext == nil || isReply(err) {
-		return false
+		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), defaultPatience)
 	defer cancel()
-	_, _, again := o.CredentialsProviderContext(ctx)
-	return again != nil && again.Error() == err.Error()
+	if _, _, again := o.CredentialsProviderContext(ctx); again != nil && again.Error() == err.Error() {
+		return fmt.Errorf("%w: %w", errNoCredentials, err)
+	}
+	return err
 }
 
 // pools is the state of a client's connection pools.

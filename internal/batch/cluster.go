@@ -2,10 +2,12 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -19,12 +21,8 @@ type clusterClient interface {
 	ReloadState(ctx context.Context)
 }
 
-// Masters returns a Cluster's masters, and false for any other client.
-func Masters(ctx context.Context, rdb redis.UniversalClient) (masters []*redis.Client, isCluster bool, err error) {
-	cluster, ok := unwrap(rdb).(clusterClient)
-	if !ok {
-		return nil, false, nil
-	}
+// declaredMasters reloads a Cluster's map, and returns every node that it calls a master.
+func declaredMasters(ctx context.Context, cluster clusterClient) (masters []*redis.Client, err error) {
 	var mu sync.Mutex
 	err = cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
 		mu.Lock()
@@ -32,7 +30,28 @@ func Masters(ctx context.Context, rdb redis.UniversalClient) (masters []*redis.C
 		masters = append(masters, node)
 		return nil
 	})
-	return masters, true, err
+	return masters, err
+}
+
+// Masters returns the masters that have a Cluster's slots, and false for any other
+// client. A master that was failed over is still called one, with no slots, while it is down.
+func Masters(ctx context.Context, rdb redis.UniversalClient) (masters []*redis.Client, isCluster bool, err error) {
+	cluster, ok := unwrap(rdb).(clusterClient)
+	if !ok {
+		return nil, false, nil
+	}
+	if masters, err = declaredMasters(ctx, cluster); err != nil {
+		return nil, true, err
+	}
+	hasSlots := map[*redis.Client]bool{}
+	for i := 0; i < 1<<16 && len(hasSlots) < len(masters); i++ { // the keys of two bytes reach every slot
+		master, err := cluster.MasterForKey(ctx, string([]byte{byte(i), byte(i >> 8)}))
+		if err != nil { // the slot's master is down, and we cannot tell which that is
+			return masters, true, nil //nolint:nilerr // a call to it will say so
+		}
+		hasSlots[master] = true
+	}
+	return slices.DeleteFunc(masters, func(m *redis.Client) bool { return !hasSlots[m] }), true, nil
 }
 
 // KeyOnEachMaster draws random keys until it has one for each of a Cluster's
@@ -60,74 +79,119 @@ func KeyOnEachMaster(ctx context.Context, rdb redis.UniversalClient, draw func()
 // route passes operations on to their nodes. It is a flight of its own because
 // finding a master can need I/O.
 func (b *Batcher) route(entry *link, f *flight) {
-	for i, op := range f.ops {
-		node, err := b.cluster.MasterForKey(context.Background(), op.Keys[0])
-		if err != nil {
+	var noMap error
+	for _, op := range f.ops {
+		var master *redis.Client
+		err := noMap
+		if err == nil {
+			master, err = b.cluster.MasterForKey(context.Background(), op.Keys[0])
+		}
+		if err == nil {
+			n := b.nodeOf(master)
+			n.lastKey.Store(&op.Keys[0])
+			n.add(op)
+			continue
+		}
+		if !errors.Is(err, redis.ErrClusterTopologyUnhealthy) && noMap == nil { // which concerns only that key's slot
+			noMap = err
 			b.cluster.ReloadState(context.Background())
-			for _, op := range f.ops[i:] {
-				if op.claim() {
-					op.Done(Result{Err: err})
-				}
-			}
-			return
 		}
-		k, ok := b.nodes.Load(node)
-		if !ok {
-			k, _ = b.nodes.LoadOrStore(node, b.linkTo(node))
+		if op.claim() {
+			op.Done(Result{Err: err})
 		}
-		k.(*link).add(op)
 	}
-	f.served = true
-	entry.note(nil)
+	if f.served = noMap == nil; f.served {
+		entry.note(nil)
+	}
+}
+
+// nodeOf returns the node of a Cluster's master. Making one forgets those that have long been silent.
+func (b *Batcher) nodeOf(master redis.UniversalClient) *Node {
+	n, ok := b.nodes.Load(master)
+	if !ok {
+		for old := range b.eachNode {
+			if server, _ := old.identity(); server.Replaced() && time.Since(server.LastHeard()) > forgetAfter {
+				b.nodes.Delete(old.rdb)
+			}
+		}
+		n, _ = b.nodes.LoadOrStore(master, b.newNode(master))
+	}
+	return n.(*Node)
+}
+
+func (b *Batcher) eachNode(yield func(*Node) bool) {
+	b.nodes.Range(func(_, n any) bool { return yield(n.(*Node)) })
+}
+
+func (n *Node) identity() (server *Server, replID string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.server, n.last.replID
+}
+
+// serversWith returns the servers of other nodes that have a replication id. A
+// replica that is promoted keeps its master's as its second.
+func (b *Batcher) serversWith(replID string, except *Node) (servers []*Server) {
+	for n := range b.eachNode {
+		if n == except {
+			continue
+		}
+		if server, id := n.identity(); id == replID && !server.Replaced() {
+			servers = append(servers, server)
+		}
+	}
+	return servers
+}
+
+// findSuccessor looks at whichever master now has a key of a node that does not answer.
+func (b *Batcher) findSuccessor(silent *Node, key string) {
+	b.cluster.ReloadState(context.Background())
+	if master, err := b.cluster.MasterForKey(context.Background(), key); err == nil && master != silent.rdb {
+		_, _ = b.nodeOf(master).lookNow() // the next Look tries again
+	}
 }
 
 // follow sends calls where MOVED and ASK pointed.
 func (b *Batcher) follow(from leg, redirected []refusal) {
-	var unconfirmed []*Op
-	confirmed := map[leg][]*Op{}
-	var masters []*redis.Client
+	b.cluster.ReloadState(context.Background())
+	masters := sync.OnceValue(func() []*redis.Client {
+		masters, _ := declaredMasters(context.Background(), b.cluster) // with none, the call fails below
+		return masters
+	})
+	onward := map[leg][]*Op{}
 	for _, r := range redirected {
-		if b.opts.Replicas == 0 || !slices.ContainsFunc(r.ops, wantsConfirm) {
-			unconfirmed = append(unconfirmed, r.ops...)
-			continue
-		}
-		if masters == nil {
-			masters, _, _ = Masters(context.Background(), b.rdb) // with none, the call fails below
-		}
+		to := from
 		addr, asking := redis.IsAskError(r.err)
 		if !asking {
 			addr, _ = redis.IsMovedError(r.err)
 		}
-		node := b.target(masters, addr, asking, r.ops[0].Keys[0])
-		if node == nil {
-			b.fail(r.ops, fmt.Errorf("the slot is moving to a node that is not known as a master yet: %w", r.err))
+		to.node, to.asking = b.nodeAt(addr, masters), asking
+		switch {
+		case to.node != nil:
+		case !slices.ContainsFunc(r.ops, func(op *Op) bool { return b.replicasFor(op) > 0 }):
+			// The cluster client can follow it to a node that is not in its map, but would part a script from its WAIT.
+			to.node, to.asking = b.unmapped, false
+		default:
+			b.fail(from.node, r.ops, fmt.Errorf("the slot is moving to a node that is not known as a master yet: %w", r.err))
 			continue
 		}
-		to := from
-		to.node, to.asking = node, asking
-		confirmed[to] = append(confirmed[to], r.ops...)
+		onward[to] = append(onward[to], r.ops...)
 	}
-	if len(unconfirmed) > 0 {
-		// The cluster client follows redirects itself, to new nodes too, but would part a script from its WAIT.
-		b.cluster.ReloadState(context.Background())
-		from.node, from.asking = b.rdb, false
-		b.fly(from, unconfirmed)
-	}
-	for to, ops := range confirmed {
+	for to, ops := range onward {
 		b.fly(to, ops)
 	}
 }
 
-// target finds the master that a redirect names, or nil.
-func (b *Batcher) target(masters []*redis.Client, addr string, asking bool, key string) *redis.Client {
-	for _, node := range masters {
-		if node.Options().Addr == addr || node.NodeAddress() == addr {
-			return node
+// nodeAt finds the node that a redirect names, or nil.
+func (b *Batcher) nodeAt(addr string, masters func() []*redis.Client) *Node {
+	isAt := func(c *redis.Client) bool { return c.Options().Addr == addr || c.NodeAddress() == addr }
+	for n := range b.eachNode { // which spares a slot's migration a reload for each call
+		if n.alive() && isAt(n.rdb.(*redis.Client)) {
+			return n
 		}
 	}
-	if asking {
-		return nil
+	if i := slices.IndexFunc(masters(), isAt); i >= 0 {
+		return b.nodeOf(masters()[i])
 	}
-	node, _ := b.cluster.MasterForKey(context.Background(), key) // Masters has just reloaded the map
-	return node
+	return nil
 }

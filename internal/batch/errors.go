@@ -14,6 +14,12 @@ var (
 	// connections. The silent one is dropped, so another try is worth its time.
 	ErrIsolated = errors.New("one connection was silent, though Redis answers")
 
+	// ErrOtherServer refuses an operation that was meant for another server: see Op.On.
+	ErrOtherServer = errors.New("not sent, since the server has changed")
+	// ErrApart refuses a script of two families: see Script.Joining.
+	ErrApart = errors.New("not sent, since its keys may be on different servers")
+
+	errNoLook           = errors.New("cannot reach Redis")
 	errNotClusterClient = errors.New("the server is one node of a Cluster, and needs a cluster client")
 	errNotSent          = errors.New("not sent, since Redis has not answered the calls before it")
 	errUnanswered       = errors.New("no answer from Redis within the read timeout")
@@ -38,7 +44,7 @@ func newScriptError(message string) ScriptError {
 
 // The error replies that we know. Any other may be a proxy's own, in place of
 // the reply to a script that ran or will still run.
-const notReadyWords = `LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY|NOREPLICAS|OOM|MISCONF|MOVED|ASK|NOSCRIPT`
+const notReadyWords = `LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY|NOREPLICAS|OOM|MISCONF|MOVED|ASK|NOSCRIPT|OTHERSERVER|APART`
 
 var (
 	// Redis did not run the script, and may later.
@@ -77,7 +83,8 @@ func judge(err error) verdict {
 		return verdict{notRun: true, lasting: !errors.As(err, &network)}
 	case errors.As(err, &op) && op.Op == "remote error": // a TLS alert
 		return verdict{lasting: true}
-	case errors.Is(err, errNotSent), errors.Is(err, errCutShort), errors.As(err, &op) && op.Op == "dial",
+	case errors.Is(err, errNotSent), errors.Is(err, ErrOtherServer), errors.Is(err, ErrApart), errors.Is(err, ErrNearlyFull),
+		errors.Is(err, redis.ErrClusterTopologyUnhealthy), errors.Is(err, errCutShort), errors.As(err, &op) && op.Op == "dial",
 		errors.Is(err, redis.ErrPoolTimeout), errors.Is(err, redis.ErrPoolExhausted):
 		return verdict{notRun: true}
 	case !errors.As(err, &reply):
@@ -98,7 +105,7 @@ func judge(err error) verdict {
 func Transient(err error) bool { return err == nil || !judge(err).lasting }
 
 // maybeApplied is false only where we know that the script did not run.
-func maybeApplied(err error) bool { return !judge(err).notRun }
+func maybeApplied(err error) bool { return !judge(err).notRun && !errors.Is(err, errNoLook) }
 
 func isReply(err error) bool {
 	_, ok := errors.AsType[redis.Error](err)

@@ -4,20 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/reply"
 )
 
-const confirmWait = time.Second
-
 // leg says where and how one round trip of a flight goes.
 type leg struct {
-	node   redis.UniversalClient
-	link   *link
+	node   *Node
 	flight *flight
 
 	hops      int     // round trips before this one
@@ -27,43 +22,80 @@ type leg struct {
 	dials     *uint32 // of the pools, before a resend that has run out of old connections to try
 }
 
-// mayMix reports whether different names may share a script. On Cluster they
-// would need one slot, which is too rare to look for.
-func (b *Batcher) mayMix() bool { return b.spread != nil && b.spread.oneServer() }
-
 // fly runs operations in one round trip, and gives each its result or sends it again.
 func (b *Batcher) fly(to leg, ops []*Op) {
-	var calls []call
-	if to.apart {
-		for alone := range slices.Chunk(ops, 1) {
-			calls = append(calls, call{ops: alone, size: alone[0].Size})
-		}
+	n, grows := to.node, growth(ops)
+	n.sent.Add(grows)
+	t, err := n.newTrip()
+	if err == nil {
+		ops = t.admit(ops)
 	} else {
-		calls = gather(ops, b.mayMix)
+		b.fail(n, ops, fmt.Errorf("%w: %w", errNoLook, explainCredentials(n.rdb, err)))
 	}
+	var refused []refusal
+	if err == nil && len(ops) > 0 {
+		refused = b.exchange(to, t, ops)
+	}
+	n.landed.Add(grows)
+	if len(refused) > 0 {
+		b.resend(to, refused)
+	}
+}
 
-	ctx, pipe := context.Background(), to.link.timed(to.node, to.flight.slack).Pipeline()
+// admit fails the operations that must not go on this trip, and returns the rest.
+func (t *trip) admit(ops []*Op) []*Op {
+	var admitted []*Op // nil while that is all of them
+	for i, op := range ops {
+		var err error
+		switch {
+		case op.On != nil && op.On != t.server:
+			err = ErrOtherServer
+		case op.Script.joins && !t.node.proveJoin():
+			err = ErrApart
+		case op.Script.grows && op.Size >= largeSize && !op.Fetches && !t.node.hasRoom(t.node.batcher.policyOf(op)):
+			err = t.node.refuseFull()
+		}
+		if err != nil {
+			if op.Done(Result{Err: err, Server: t.server}); admitted == nil {
+				admitted = append(make([]*Op, 0, len(ops)), ops[:i]...)
+			}
+		} else if admitted != nil {
+			admitted = append(admitted, op)
+		}
+	}
+	if admitted == nil {
+		return ops
+	}
+	return admitted
+}
+
+// exchange makes the round trip, and returns the calls that are to be sent again.
+func (b *Batcher) exchange(to leg, t *trip, ops []*Op) (refused []refusal) {
+	n := to.node
+	calls := gather(ops, to.apart, n.mayMix)
+	ctx, pipe := context.Background(), n.timed(n.rdb, to.flight.slack).Pipeline()
 	commands := make([]*command, len(calls))
 	sources := sources{known: &b.known, noScripts: to.noScripts}
-	for i, c := range calls {
+	for i := range calls {
 		if to.asking {
 			pipe.Do(ctx, "asking")
 		}
-		commands[i] = newCommand(c, sources.wanted(c.ops[0].Script), b.mayMix)
+		commands[i] = newCommand(conditions{t, &calls[i]}, sources.wanted(calls[i].ops[0].Script))
 		_ = pipe.Process(ctx, commands[i]) // only queues it
 	}
-	var wait *redis.Cmd
-	if b.opts.Replicas > 0 && slices.ContainsFunc(ops, wantsConfirm) {
-		// WAIT covers only its own connection's writes, so it rides in this pipeline.
-		wait = pipe.Do(ctx, "wait", b.opts.Replicas, waitMillis(to.node))
+	confirm := confirmation{trip: t}
+	confirm.queue(pipe, ops)
+	var l *look
+	if t.looks { // last, since go-redis drops a connection only for an error of the first command's
+		l = n.newLook()
+		_ = pipe.Process(ctx, l.command)
 	}
-	sent := time.Now()
 	_, execErr := pipe.Exec(ctx)
-	to.link.note(execErr)
-	unconfirmed := b.shortfall(wait)
+	n.note(execErr)
+	if l != nil {
+		n.learnOnTheWay(l.read(execErr))
+	}
 
-	var refused []refusal
-	lacksCredentials := execErr != nil && !commands[0].read.Load() && providerFails(to.node, execErr)
 	for i, c := range calls {
 		err := commands[i].Err()
 		if err == nil && commands[i].Val() == nil {
@@ -75,18 +107,18 @@ func (b *Batcher) fly(to leg, ops []*Op) {
 				b.known.Store(c.ops[0].Script, true)
 			}
 			to.flight.served = true
-			deliver(c.ops, commands[i].Val(), sent, unconfirmed)
+			t.server.noteHeard(t.sent)
+			confirm.deliverAll(c.ops, commands[i].Val())
 		case to.hops < maxHops && b.remedy(err, c.ops) != giveUp:
 			refused = append(refused, refusal{c.ops, err})
-		case lacksCredentials:
-			b.fail(c.ops, fmt.Errorf("%w: %w", errNoCredentials, err))
+		case !t.written.Load():
+			b.fail(n, c.ops, explainCredentials(n.rdb, err))
 		default:
-			b.fail(c.ops, to.explain(err, c, wait == nil && len(calls) == 1))
+			b.fail(n, c.ops, to.explain(err, c, confirm.wait == nil && l == nil && len(calls) == 1))
 		}
 	}
-	if len(refused) > 0 {
-		b.resend(to, refused)
-	}
+	confirm.finish()
+	return refused
 }
 
 // explain adds what else is known about a call's error.
@@ -94,11 +126,13 @@ func (to leg) explain(err error, c call, alone bool) error {
 	switch {
 	case isSizeRefusal(err) && c.size >= largeSize:
 		return tooLarge(c.size)
+	case redis.HasErrorPrefix(err, "NEARLYFULL"):
+		return to.node.refuseFull()
 	case isReply(err):
-	case isTimeout(err) && to.link.alive():
+	case isTimeout(err) && to.node.alive():
 		to.flight.timedOut = true
 		return fmt.Errorf("%w: %w", ErrIsolated, err)
-	case c.size > leastSizeLimit && !c.ops[0].Fetches && !isTimeout(err) && maybeApplied(err) && refusesSize(to.node, c.size):
+	case c.size > leastSizeLimit && !c.ops[0].Fetches && !isTimeout(err) && maybeApplied(err) && refusesSize(to.node.rdb, c.size):
 		return tooLarge(c.size)
 	case alone && isFailedWrite(err):
 		return fmt.Errorf("%w: %w", errCutShort, err)
@@ -106,38 +140,14 @@ func (to leg) explain(err error, c call, alone bool) error {
 	return err
 }
 
-func wantsConfirm(op *Op) bool { return op.Confirm }
-
-// waitMillis keeps WAIT's timeout well below the client's read timeout.
-func waitMillis(node redis.UniversalClient) int64 {
-	wait := confirmWait
-	if o := optionsOf(node); o != nil && o.ReadTimeout > 0 {
-		wait = min(wait, o.ReadTimeout/2)
-	}
-	return max(wait.Milliseconds(), 1) // 0 would wait for ever
-}
-
-func (b *Batcher) shortfall(wait *redis.Cmd) error {
-	if wait == nil {
-		return nil
-	}
-	n, err := wait.Int()
-	switch {
-	case err != nil:
-		return fmt.Errorf("waiting for replicas: %w", err)
-	case b.spread != nil && b.spread.silentProxy():
-		return fmt.Errorf("WAIT has no key, so its answer may be another server's: %w", ErrSharded)
-	case n < b.opts.Replicas:
-		return fmt.Errorf("too few replicas acknowledged: %d of %d", n, b.opts.Replicas)
-	}
-	return nil
-}
-
-func (b *Batcher) fail(ops []*Op, err error) {
-	if b.cluster != nil {
-		b.cluster.ReloadState(context.Background())
-	} else if b.spread.forget(); isRedirect(err) {
-		err = fmt.Errorf("%w: %w", errNotClusterClient, err)
+func (b *Batcher) fail(n *Node, ops []*Op, err error) {
+	if !errors.Is(err, ErrNearlyFull) {
+		n.Doubt()
+		if b.cluster != nil {
+			b.cluster.ReloadState(context.Background())
+		} else if n.spread.forget(); isRedirect(err) {
+			err = fmt.Errorf("%w: %w", errNotClusterClient, err)
+		}
 	}
 	result := Result{Err: err, MaybeApplied: maybeApplied(err)}
 	for _, op := range ops {
@@ -145,20 +155,17 @@ func (b *Batcher) fail(ops []*Op, err error) {
 	}
 }
 
-func deliver(ops []*Op, value any, sent time.Time, unconfirmed error) {
+// deliverAll gives each operation of a call its part of the reply.
+func (c *confirmation) deliverAll(ops []*Op, value any) {
 	replies, _ := value.([]any)
 	for i, op := range ops {
 		if len(replies) != len(ops) {
 			op.Done(Result{Err: errors.New("the script's reply does not match its call"), MaybeApplied: true})
-			continue
+		} else if message, failed := readFailure(replies[i]); failed {
+			op.Done(Result{Err: newScriptError(message)})
+		} else {
+			c.deliver(op, Result{Reply: replies[i], Sent: c.trip.sent, Server: c.trip.server})
 		}
-		result := Result{Reply: replies[i], Sent: sent}
-		if message, failed := readFailure(replies[i]); failed {
-			result = Result{Err: newScriptError(message)}
-		} else if op.Confirm {
-			result.Unconfirmed = unconfirmed
-		}
-		op.Done(result)
 	}
 }
 

@@ -151,7 +151,7 @@ func TestAQueuedCallHasADeadline(t *testing.T) {
 		r.submit(30, Normal, hugeSize)
 		done := make(chan Result, 1)
 		r.add(&Op{Size: hugeSize, queued: time.Now(), Done: func(r Result) { done <- r }})
-		time.Sleep(defaultPatience + maxLookEvery)
+		time.Sleep(defaultPatience + maxCheckEvery)
 		if synctest.Wait(); len(done) == 0 {
 			t.Fatal("it is still queued")
 		}
@@ -170,7 +170,7 @@ func TestACallInTheAirIsToldOnceThatItIsOverdue(t *testing.T) {
 		if synctest.Wait(); len(told) > 0 {
 			t.Fatal("told too soon")
 		}
-		time.Sleep(4 * maxLookEvery)
+		time.Sleep(4 * maxCheckEvery)
 		if synctest.Wait(); len(told) != 1 {
 			t.Fatalf("told %d times", len(told))
 		}
@@ -190,7 +190,7 @@ func TestASlowConnectionIsNoOutageUntilSomethingFails(t *testing.T) {
 			t.Fatal("told while the first connection may have been in the making")
 		}
 		r.note(os.ErrDeadlineExceeded)
-		time.Sleep(r.lookEvery())
+		time.Sleep(r.checkEvery())
 		if synctest.Wait(); len(told) == 0 {
 			t.Fatal("not told after a timeout")
 		}

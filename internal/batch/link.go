@@ -14,39 +14,39 @@ const (
 
 	// defaultPatience is go-redis's read timeout, for a client that has none or hides it.
 	defaultPatience = 5 * time.Second
-	maxLookEvery    = time.Second
+	maxCheckEvery   = time.Second
 	maxPings        = 64
 )
 
-// link is the lanes to one server, and a watch on its silence.
+// link is the lanes to one server, and a timer on its silence.
 //
 // A server that answers nothing is down, or is busy with a large transfer, or
 // the open connections to it are dead, as when a load balancer has dropped them.
-// The watch tells these apart with pings. If one goes unanswered it pings on
+// The link tells these apart with pings. If one goes unanswered it pings on
 // every idle connection and a new one, so that go-redis drops the dead together.
 type link struct {
-	urgent, normal, background, large, huge lane
+	urgent, normal, confirmed, background, large, huge lane
 
 	routes   bool // its flights only sort operations among other links
 	patience time.Duration
 	fly      func(*link, *flight)
-	onQuiet  func(looks int) // called at each look, from 1, that finds nothing heard
+	onQuiet  func(checks int) // called at each check, from 1, that finds nothing heard
 
-	mu         sync.Mutex
-	inAir      int
-	heardAt    time.Time
-	quietSince time.Time // the later of that, and when it began to expect an answer
-	quietLooks int
-	failed     bool // a round trip has, since the last answer
-	watching   bool
-	timer      *time.Timer
+	mu          sync.Mutex
+	inAir       int
+	heardAt     time.Time
+	quietSince  time.Time // the later of that, and when it began to expect an answer
+	quietChecks int
+	failed      bool // a round trip has, since the last answer
+	timing      bool
+	timer       *time.Timer
 }
 
 func newLink(patience time.Duration, fly func(*link, *flight), onQuiet func(int)) *link {
 	k := &link{patience: patience, fly: fly, onQuiet: onQuiet}
 	k.urgent.slots, k.normal.slots, k.background.slots, k.large.slots, k.huge.slots = 4, 8, 2, 8, 4
 	k.urgent.queue.byDue, k.large.bulky, k.huge.bulky = true, true, true
-	k.background.gentle = true
+	k.confirmed.slots, k.background.gentle = 4, true
 	for _, l := range k.lanes() {
 		l.link, l.window, l.slack = k, firstWindow, 1
 	}
@@ -54,28 +54,30 @@ func newLink(patience time.Duration, fly func(*link, *flight), onQuiet func(int)
 }
 
 func (k *link) lanes() []*lane {
-	return []*lane{&k.urgent, &k.normal, &k.background, &k.large, &k.huge}
+	return []*lane{&k.urgent, &k.normal, &k.confirmed, &k.background, &k.large, &k.huge}
 }
 
-// linkTo returns a link that flies to a server.
-func (b *Batcher) linkTo(node redis.UniversalClient) (k *link) {
+// newNode returns a node whose link flies to it.
+func (b *Batcher) newNode(rdb redis.UniversalClient) *Node {
+	n := &Node{batcher: b, rdb: rdb}
 	patience := defaultPatience
-	if o := optionsOf(node); o != nil && o.ReadTimeout > 0 {
+	if o := optionsOf(rdb); o != nil && o.ReadTimeout > 0 {
 		patience = o.ReadTimeout
 	}
-	fly := func(k *link, f *flight) { b.fly(leg{node: node, link: k, flight: f}, f.ops) }
-	return newLink(patience, fly, func(looks int) {
+	fly := func(_ *link, f *flight) { b.fly(leg{node: n, flight: f}, f.ops) }
+	n.link = newLink(patience, fly, func(checks int) {
 		if b.cluster != nil {
 			b.cluster.ReloadState(context.Background()) // the node may have been failed over
 		}
 		pings := 1
-		if looks == 2 {
-			pings = min(poolsOf(node).idle+1, maxPings)
+		if checks == 2 {
+			pings = min(poolsOf(rdb).idle+1, maxPings)
 		}
-		for i := 0; i < pings && looks <= 3; i++ { // after that, flights that time out do the asking
-			go b.ping(node, k)
+		for i := 0; i < pings && checks <= 3; i++ { // after that, flights that time out do the asking
+			go b.ping(rdb, n.link)
 		}
 	})
+	return n
 }
 
 // timed gives a client a timeout if it has none, since only that drops a silent
@@ -106,6 +108,8 @@ func (k *link) add(op *Op) {
 		k.large.add(op)
 	case op.Rank == Urgent:
 		k.urgent.add(op)
+	case op.Rank == Confirmed:
+		k.confirmed.add(op)
 	case op.Rank == Background:
 		k.background.add(op)
 	default:
@@ -113,15 +117,15 @@ func (k *link) add(op *Op) {
 	}
 }
 
-// carry flies a flight under the watch.
+// carry flies a flight under the timer.
 func (k *link) carry(f *flight) {
 	k.mu.Lock()
 	if k.inAir++; k.quietSince.IsZero() {
 		k.quietSince = f.left
 	}
-	if !k.watching {
-		k.watching = true
-		k.lookLater()
+	if !k.timing {
+		k.timing = true
+		k.checkLater()
 	}
 	k.mu.Unlock()
 
@@ -141,7 +145,7 @@ func (k *link) note(err error) {
 	if k.failed = err != nil && !isReply(err); k.failed {
 		return
 	}
-	k.heardAt, k.quietLooks = time.Now(), 0
+	k.heardAt, k.quietChecks = time.Now(), 0
 	if k.quietSince = k.heardAt; k.inAir == 0 {
 		k.quietSince = time.Time{}
 	}
@@ -154,39 +158,39 @@ func (k *link) alive() bool {
 	return time.Since(k.heardAt) < k.patience*3/4
 }
 
-func (k *link) lookEvery() time.Duration { return min(k.patience/5, maxLookEvery) }
+func (k *link) checkEvery() time.Duration { return min(k.patience/5, maxCheckEvery) }
 
-func (k *link) lookLater() {
+func (k *link) checkLater() {
 	if k.timer == nil {
-		k.timer = time.AfterFunc(k.lookEvery(), k.look)
+		k.timer = time.AfterFunc(k.checkEvery(), k.check)
 	} else {
-		k.timer.Reset(k.lookEvery())
+		k.timer.Reset(k.checkEvery())
 	}
 }
 
-// look runs while anything is in the air. It gives an operation its deadline:
+// check runs while anything is in the air. It gives an operation its deadline:
 // as long a silence as a flight of its own would have been allowed.
-func (k *link) look() {
+func (k *link) check() {
 	now := time.Now()
 	k.mu.Lock()
-	if k.watching = k.inAir > 0; !k.watching {
-		k.quietSince, k.quietLooks = time.Time{}, 0
+	if k.timing = k.inAir > 0; !k.timing {
+		k.quietSince, k.quietChecks = time.Time{}, 0
 		k.mu.Unlock()
 		return
 	}
-	k.lookLater()
+	k.checkLater()
 	quiet := now.Sub(k.quietSince)
-	if quiet >= k.lookEvery() {
-		k.quietLooks++
+	if quiet >= k.checkEvery() {
+		k.quietChecks++
 	}
-	looks, allowed := k.quietLooks, k.patience
+	checks, allowed := k.quietChecks, k.patience
 	if !k.failed { // making a connection takes several round trips, each with its own timeout
 		allowed = max(allowed, defaultPatience)
 	}
 	k.mu.Unlock()
 
-	if looks > 0 {
-		k.onQuiet(looks)
+	if checks > 0 {
+		k.onQuiet(checks)
 	}
 	if quiet >= allowed {
 		for _, l := range k.lanes() {

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -22,6 +23,8 @@ const (
 	giveUp remedy = iota
 	sendSource
 	split
+	regroup
+	identify
 	reconnect
 	redirect
 )
@@ -31,6 +34,10 @@ func (b *Batcher) remedy(err error, ops []*Op) remedy {
 	case !isReply(err) || maybeApplied(err):
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		return sendSource
+	case redis.HasErrorPrefix(err, "OTHERSERVER"):
+		return identify
+	case redis.HasErrorPrefix(err, "APART"):
+		return regroup
 	case len(ops) > 1 && (redis.IsTryAgainError(err) || redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "CROSSSLOT")):
 		// One key is in mid-migration, forbidden or elsewhere, and must not fail the others.
 		return split
@@ -47,6 +54,7 @@ func (b *Batcher) remedy(err error, ops []*Op) remedy {
 func (b *Batcher) resend(from leg, refused []refusal) {
 	again := from
 	again.hops++
+	lookOnce := sync.OnceValues(func() (*Server, error) { return from.node.identify(true) })
 	var here []*Op
 	var elsewhere []refusal
 	for _, r := range refused {
@@ -54,16 +62,22 @@ func (b *Batcher) resend(from leg, refused []refusal) {
 		case sendSource:
 			again.noScripts = from.noScripts + 1
 		case split:
-			if again.apart = true; b.spread != nil && redis.HasErrorPrefix(r.err, "CROSSSLOT") {
-				b.spread.forget()
+			if again.apart = true; b.cluster == nil && redis.HasErrorPrefix(r.err, "CROSSSLOT") {
+				from.node.spread.forget()
+			}
+		case regroup: // by what is known now
+		case identify:
+			if _, err := lookOnce(); err != nil {
+				b.fail(from.node, r.ops, fmt.Errorf("%w: %w", errNoLook, err))
+				continue
 			}
 		case reconnect:
 			if from.reconnected() { // so the address itself leads to a replica
-				b.fail(r.ops, r.err)
+				b.fail(from.node, r.ops, r.err)
 				continue
 			}
 			again.dials = nil
-			if p := poolsOf(from.node); p.spare == 0 { // or it gets an old one, whoever else dials meanwhile
+			if p := poolsOf(from.node.rdb); p.spare == 0 { // or it gets an old one, whoever else dials meanwhile
 				again.dials = &p.dials
 			}
 		default: // a redirect
@@ -81,7 +95,7 @@ func (b *Batcher) resend(from leg, refused []refusal) {
 }
 
 // reconnected reports whether a resend that was to find another connection has had a new one.
-func (to leg) reconnected() bool { return to.dials != nil && *to.dials != poolsOf(to.node).dials }
+func (to leg) reconnected() bool { return to.dials != nil && *to.dials != poolsOf(to.node.rdb).dials }
 
 // sources says which calls of a round trip carry their script's source. On one
 // server the first loads it for the rest. If NOSCRIPT comes back there may be

@@ -5,8 +5,6 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"slices"
-	"strings"
-	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,8 +13,8 @@ import (
 
 // Script is one operation's Lua.
 type Script struct {
-	source, digest string
-	single         bool
+	source, digest       string
+	single, grows, joins bool
 }
 
 // ForMany returns the script of an operation such as "lease/grant", which can
@@ -27,6 +25,19 @@ func ForMany(operation string) *Script { return newScript(lua.Script(operation))
 func ForOne(operation string) *Script {
 	s := ForMany(operation)
 	s.single = true
+	return s
+}
+
+// Growing marks a script that adds data, and so is refused by a server that is near to evicting.
+func (s *Script) Growing() *Script {
+	s.grows = true
+	return s
+}
+
+// Joining marks a script that works on the records of two families. A sharding proxy
+// may keep those apart, so it fails with ErrApart unless they are known to share a server.
+func (s *Script) Joining() *Script {
+	s.joins = true
 	return s
 }
 
@@ -51,18 +62,18 @@ type call struct {
 
 func (c *call) fits(op *Op) bool {
 	first := c.ops[0]
-	return first.Script == op.Script && !op.Script.single && slices.Equal(first.Shared, op.Shared) &&
+	return first.Script == op.Script && !op.Script.single && first.Policy == op.Policy && slices.Equal(first.Shared, op.Shared) &&
 		len(c.ops) < maxCallOps && c.size+op.Size <= maxCallSize && op.Size < largeSize
 }
 
-// gather divides operations into calls. It asks mayMix, at most once, before it
+// gather divides operations into calls, one each if apart is set. It asks mayMix, at most once, before it
 // puts different names together.
-func gather(ops []*Op, mayMix func() bool) (calls []call) {
+func gather(ops []*Op, apart bool, mayMix func() bool) (calls []call) {
 	const lookBack = 8 // calls, which keeps this linear
 	asked, allowed := false, false
 next:
 	for _, op := range ops {
-		for i := len(calls) - 1; i >= max(len(calls)-lookBack, 0); i-- {
+		for i := len(calls) - 1; !apart && i >= max(len(calls)-lookBack, 0); i-- {
 			c := &calls[i]
 			if !c.fits(op) {
 				continue
@@ -82,17 +93,14 @@ next:
 }
 
 // command is a call as go-redis sends it.
-type command struct {
-	*redis.Cmd
-	mayMix func() bool // nil for a call of one name
-	read   atomic.Bool // if not, it was never sent
-}
+type command struct{ *redis.Cmd }
 
 // newCommand lays a call out as lua/lib/each.lua reads it.
-func newCommand(c call, source bool, mayMix func() bool) *command {
+func newCommand(last conditions, source bool) *command {
+	c := last.call
 	first := c.ops[0]
 	keyCount := len(c.ops) * len(first.Keys)
-	args := make([]any, 0, 3+keyCount+len(first.Shared)+len(c.ops)*len(first.Args))
+	args := make([]any, 0, 4+keyCount+len(first.Shared)+len(c.ops)*len(first.Args))
 	if source {
 		args = append(args, "eval", first.Script.source, keyCount)
 	} else {
@@ -109,25 +117,11 @@ func newCommand(c call, source bool, mayMix func() bool) *command {
 	for _, op := range c.ops {
 		args = append(args, op.Args...)
 	}
-	if !c.mixed {
-		mayMix = nil
-	}
-	return &command{Cmd: redis.NewCmd(context.Background(), args...), mayMix: mayMix}
+	return &command{redis.NewCmd(context.Background(), append(args, last)...)}
 }
 
 // NoRetry stops go-redis from sending the command again after a broken connection.
 func (*command) NoRetry() bool { return true }
-
-// Args is read by go-redis once it has a connection, which it may have made just
-// now without a word. If names may no longer share a script, Redis is asked for
-// one that does not exist, and its NOSCRIPT has them sent again apart.
-func (c *command) Args() []any {
-	c.read.Store(true)
-	if args := c.Cmd.Args(); c.mayMix != nil && !c.mayMix() {
-		return []any{"evalsha", strings.Repeat("0", 40), 1, args[3]}
-	}
-	return c.Cmd.Args()
-}
 
 // SetErr makes go-redis drop its connection to a replica that has lost its
 // master, which it does only for the word READONLY.
@@ -140,7 +134,7 @@ func (c *command) SetErr(err error) {
 
 // String is what a hook prints. It leaves out the reply, which may hold a checkpoint.
 func (c *command) String() string {
-	bare := redis.NewCmd(context.Background(), c.Cmd.Args()...)
+	bare := redis.NewCmd(context.Background(), c.Args()...)
 	bare.SetErr(c.Err())
 	return bare.String()
 }

@@ -65,7 +65,8 @@ func TestANewConnectionVoidsTheProbe(t *testing.T) {
 func TestWaitProvesNothingBehindAShardingProxy(t *testing.T) {
 	proxy, shards := servertest.Sharded(t, relay.ShardedConfig{}, 2)
 	b := batcher(t, servertest.Client(t, shards[0], servertest.Via(proxy)))
-	b.opts.Replicas = 1
-	full := redis.NewCmdResult(int64(1), nil)
-	servertest.Eventually(t, "a full count to be doubted", func() bool { return errors.Is(b.shortfall(full), ErrSharded) })
+	first := confirmation{trip: &trip{node: b.only}, wait: redis.NewCmdResult(int64(1), nil)}
+	if err := first.shortfall(1); !errors.Is(err, ErrSharded) {
+		t.Fatalf("the very first full count: %v", err)
+	}
 }

@@ -49,7 +49,8 @@ func userName(text string) (string, string, error) {
 	return Word(text)
 }
 
-func boolean(text string) (bool, string, error) {
+// Boolean takes the usual words for true and false.
+func Boolean(text string) (bool, string, error) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on", "1":
 		return true, "true", nil

@@ -25,6 +25,10 @@ type Listener struct {
 	Channel string
 	// Also are more channels, which share the connection that Channel chooses.
 	Also []string
+	// Shards, if set, are a Cluster node's shard channels.
+	Shards *Shards
+	// Idle, if set, reports whether to leave a silent connection untested.
+	Idle func() bool
 	// PingAfter is how long the connection may be silent before it is tested.
 	PingAfter time.Duration
 	// Up is called for each new subscription. Earlier messages are lost.
@@ -46,6 +50,9 @@ func (l Listener) Keep(ctx context.Context, rdb redis.UniversalClient) {
 		if wasUp {
 			failures = 1
 		}
+		if err == nil { // it has waited out a refusal
+			continue
+		}
 		wait, refused := backoff.After(failures), !batch.Transient(err)
 		if refused {
 			wait = pause.Jitter(refusedWait)
@@ -61,6 +68,7 @@ func (l Listener) Keep(ctx context.Context, rdb redis.UniversalClient) {
 func (l Listener) receive(ctx context.Context, rdb redis.UniversalClient) (wasUp bool, err error) {
 	sub := rdb.Subscribe(ctx, append([]string{l.Channel}, l.Also...)...) // a failure shows in the first read
 	defer sub.Close()
+	defer l.Shards.attach(nil)
 	defer context.AfterFunc(ctx, func() { _ = sub.Close() })() // a context does not interrupt a read
 
 	for answerDue := true; ; {
@@ -71,24 +79,46 @@ func (l Listener) receive(ctx context.Context, rdb redis.UniversalClient) (wasUp
 		received, err := sub.ReceiveTimeout(ctx, patience)
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded) && !answerDue:
+			if l.Idle != nil && l.Idle() {
+				continue
+			}
 			if err := sub.Ping(ctx); err != nil {
 				return wasUp, err
 			}
 			answerDue = true
 			continue
-		case answerDue && wasUp && redis.IsPermissionError(err): // a refused ping is an answer too
+		case wasUp && (redis.IsPermissionError(err) || isMoved(err)): // of a ping, or a shard channel
+		case redis.IsPermissionError(err):
+			l.Down(err, true)
+			return false, awaitBreak(ctx, sub)
 		case err != nil:
 			return wasUp, err
 		}
 		answerDue = false
 		switch m := received.(type) {
 		case *redis.Subscription:
-			if m.Count > len(l.Also) {
+			if !wasUp && m.Count > len(l.Also) {
 				wasUp = true
+				l.Shards.attach(sub)
 				l.Up()
 			}
 		case *redis.Message:
 			l.Message(m.Payload)
 		}
 	}
+}
+
+// awaitBreak keeps a connection that may not subscribe, since its breaking is news too.
+// It returns nil when it is time to ask again.
+func awaitBreak(ctx context.Context, sub *redis.PubSub) error {
+	_, err := sub.ReceiveTimeout(ctx, pause.Jitter(refusedWait))
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil
+	}
+	return err
+}
+
+func isMoved(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	return moved
 }

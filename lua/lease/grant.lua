@@ -17,9 +17,9 @@
 --            a sighting, "absent"             the record is not as seen, and nothing was done
 --            "lapsed"                         the id was granted or given back before, and is spent
 --            a status                         the name is taken, and PERIOD is 0
---            "unfinished"                     the line must be cleared further, and PERIOD is 0
+--            "unfinished"                     PERIOD is 0, and the line must be cleared further or the server is settling
 
 -- include shortcut, plain-grant, grant
 
 local sharedCount = #ARGV - #KEYS
-return eachWithShortcut(sharedCount == 4 and plainGranter(ARGV[1], ARGV[2], ARGV[3]), granter, sharedCount, 1)
+return eachWithShortcut(sharedCount == 4 and not string.find(conditions, '[ps]') and plainGranter(ARGV[1], ARGV[2], ARGV[3]), granter, sharedCount, 1)

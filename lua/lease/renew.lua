@@ -23,4 +23,4 @@ local function renewer()
   end
 end
 
-return eachWithShortcut(plainRenew, renewer, 0, 2)
+return eachWithShortcut(not string.find(conditions, 'p') and plainRenew, renewer, 0, 2)

@@ -13,7 +13,7 @@ local function deleter(settings)
     local record, number = readRecord(key), tonumber(token)
     local refusal = judge(record, number, expect, entry, origin)
     if refusal then
-      return refuse(record, refusal, settings)
+      return refuse(record, refusal)
     end
     countWrite(record, number, entry)
 

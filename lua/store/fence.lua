@@ -5,6 +5,7 @@
 -- Arguments  token; "sized" if the client has made room for the reply
 -- Replies    {"found", version, fence, {token, savedAt, bytes}}
 --            {"empty", version, fence}
+--            {"lost", version, fence}: the record or the data is gone, and nothing was done
 --            {"fenced", fence}
 --            {"large", size}: nothing was done, and the client asks again, sized
 

@@ -4,6 +4,7 @@
 -- Arguments  "sized" if the client has made room for the reply
 -- Replies    {"found", version, fence, {token, savedAt, bytes}}
 --            {"empty", version, fence}
+--            {"lost", version, fence}: the record or the data is gone, and nothing was done
 --            {"large", size}: the client asks again, sized
 
 -- include each, last, record
@@ -15,7 +16,10 @@ local function getter(nameCount)
     if size then
       return { 'large', size }
     end
-    local last = readLast(dataKey, record)
+    local last, lost = readLast(dataKey, record)
+    if lost then
+      return { 'lost', record.version, record.fence }
+    end
     return { last and 'found' or 'empty', record.version, record.fence, last }
   end
 end

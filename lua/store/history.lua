@@ -4,7 +4,7 @@
 -- Keys       the record, the data
 -- Arguments  only versions below this, or 0; the most to return, or 0;
 --            "bytes" to include them
--- Reply      {"more" or "end", the first one's version, fence,
+-- Reply      {"more", "end" or "lost", the first one's version, fence,
 --             {{token, savedAt, bytes if asked for}, ...}}
 
 -- include each, record, slots
@@ -32,8 +32,12 @@ local function history(key, dataKey, before, limit, want)
     end
     page[i] = readSlot(dataKey, slot, withBytes)
     if not page[i] then
+      state = skip + i == 1 and 'lost' or state
       break
     end
+  end
+  if record.missing and hasSlots(dataKey) then
+    state = 'lost'
   end
   return { state, record.version - skip, record.fence, page }
 end

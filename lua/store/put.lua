@@ -3,10 +3,10 @@
 -- Keys       the record, the data
 -- Shared     see settings.lua
 -- Arguments  token; the version it replaces, or "any"; window entry;
---            "fresh" or "" (see rules.lua); bytes
+--            "fresh", "opened" or "" (see rules.lua); bytes
 -- Replies    the new version
 --            {"repeated" or "reused", the version that its key wrote}
---            {"fenced", fence, version}
+--            {"fenced" or "lost", fence, version}
 --            {"conflict", version}
 
 -- include each, settings, put

@@ -41,11 +41,13 @@ const (
 	// DataLost means that Redis has lost some of the fleet's data. Err says what
 	// was found, and Name is empty unless that concerns one name.
 	DataLost
+	// ServerChanged is about no name: see Event.Change.
+	ServerChanged
 )
 
 // String returns the kind in lower case, such as "started".
 func (k EventKind) String() string {
-	words := [...]string{"started", "finished", "failed", "interrupted", "superseded", "gave up", "slept", "cancelled", "slowed down", "recovered", "data lost"}
+	words := [...]string{"started", "finished", "failed", "interrupted", "superseded", "gave up", "slept", "cancelled", "slowed down", "recovered", "data lost", "server changed"}
 	if k < Started || int(k) > len(words) {
 		return "EventKind(" + strconv.Itoa(int(k)) + ")"
 	}
@@ -58,9 +60,10 @@ type Event struct {
 	Name     string
 	Token    int64 // of this worker's lease
 	Time     time.Time
-	Attempt  int   // counted from 1, and again after Progressed
-	Takeover bool  // the run before this one ended without reporting
-	Err      error // why the run ended, unless it finished or slept
+	Attempt  int    // counted from 1, and again after Progressed
+	Takeover bool   // the run before this one ended without reporting
+	Err      error  // why the run ended, unless it finished or slept
+	Change   string // for ServerChanged, as in a store's event
 }
 
 func (f *Fleet) emit(e Event) {

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/notify"
 	"github.com/fencepost/fencepost/redislease"
@@ -72,24 +73,29 @@ func New(rdb redis.UniversalClient, leases *redislease.Client, name string, opts
 		if opts.Prefix = cmp.Or(opts.Prefix, leases.Prefix()); opts.Prefix != leases.Prefix() {
 			return nil, fmt.Errorf("fleet: %w", invalid(fmt.Errorf("the Prefix %.300q is not the lease client's, %q", opts.Prefix, leases.Prefix())))
 		}
+		shared := joint.Open(leases)
+		opts.Replicas, opts.AllowEviction = cmp.Or(opts.Replicas, min(shared.Replicas, 0)), opts.AllowEviction || shared.AllowEviction
 	}
 	opts, err := opts.resolve()
 	if err == nil {
 		err = keys.CheckName(name)
 	}
-	var s *set
-	if err == nil {
-		s, err = newSet(rdb, opts.Prefix, name)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("fleet: %w", invalid(err))
 	}
 	opts.Logger = opts.Logger.With("fleet", name)
-	return &Fleet{
-		name: name, rdb: rdb, leases: leases, set: s, opts: opts,
-		events: notify.NewQueue(opts.OnEvent, opts.Logger),
-		log:    notify.NewLog(opts.Logger),
-	}, nil
+	f := &Fleet{name: name, rdb: rdb, leases: leases, opts: opts, events: notify.NewQueue(opts.OnEvent, opts.Logger), log: notify.NewLog(opts.Logger)}
+	f.set, err = newSet(rdb, name, batch.Options{
+		Policy: batch.Policy{Replicas: batch.ReplicasForData(opts.Replicas), AllowEviction: opts.AllowEviction},
+		Probe:  batch.Probe{Prefix: opts.Prefix}, Log: f.log,
+		OnChange: func(c batch.Change) {
+			f.events.Push(Event{Kind: ServerChanged, Change: string(c.Kind), Time: time.Now()}, false)
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("fleet: %w", invalid(err))
+	}
+	return f, nil
 }
 
 // Name returns the fleet's name.

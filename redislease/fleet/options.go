@@ -47,6 +47,15 @@ type Options struct {
 	// subscription. With one it looks a tenth as often. The default is 1 s.
 	PollEvery time.Duration
 
+	// Replicas is how many replicas must acknowledge an Add, Cancel, Remove or Retry.
+	// If it is not set, they wait for the replicas that have kept up in the last 5 s.
+	// [redislease.NoReplicas], here or on the lease client, waits for none.
+	Replicas int
+
+	// AllowEviction, here or on the lease client, goes on adding names to a Redis
+	// that is near its maxmemory and may evict the set.
+	AllowEviction bool
+
 	// LeaseOptions apply to each name's lease: WithTTL or WithStallLimit, say.
 	LeaseOptions []redislease.Option
 
@@ -91,6 +100,8 @@ func (o Options) resolve() (Options, error) {
 		}
 	}
 	switch {
+	case o.Replicas < redislease.NoReplicas:
+		return o, fmt.Errorf("the Replicas %d is negative, and is not NoReplicas", o.Replicas)
 	case o.Concurrency < 0:
 		return o, fmt.Errorf("Concurrency is %d, and must be positive", o.Concurrency) //nolint:staticcheck // a field's name
 	case o.MaxAttempts < 0:

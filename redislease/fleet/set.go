@@ -43,7 +43,7 @@ const (
 )
 
 var (
-	addScript      = batch.ForOne("fleet/add")
+	addScript      = batch.ForOne("fleet/add").Growing()
 	claimScript    = batch.ForOne("fleet/claim")
 	postponeScript = batch.ForOne("fleet/postpone")
 	startScript    = batch.ForOne("fleet/start")
@@ -84,8 +84,9 @@ type set struct {
 	channel   string
 }
 
-func newSet(rdb redis.UniversalClient, prefix, name string) (*set, error) {
-	batcher, err := batch.New(rdb, batch.Options{Probe: batch.Probe{Prefix: prefix}})
+func newSet(rdb redis.UniversalClient, name string, opts batch.Options) (*set, error) {
+	prefix := opts.Probe.Prefix
+	batcher, err := batch.New(rdb, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -130,9 +131,15 @@ func (s *set) call(ctx context.Context, script *batch.Script, keys []string, arg
 	if script == addScript {
 		op.Size = len(args) << 8 // keeps a batch of them to a few pages
 	}
+	if script == addScript || script == removeScript || script == retryScript { // what a caller is told is done (S9)
+		op.Confirm, op.Rank = true, batch.Confirmed
+	}
 	result := s.batcher.Do(ctx, op)
-	if result.Err != nil {
-		return result.Err
+	if script == addScript && result.Err != nil && result.MaybeApplied && ctx.Err() == nil { // as when a failover cuts its connection
+		result = s.batcher.Do(ctx, op)
+	}
+	if err := cmp.Or(result.Err, result.Unconfirmed); err != nil {
+		return err
 	}
 	r := reply.Read(result.Reply)
 	if read(&r); r.Err() != nil {

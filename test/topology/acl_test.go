@@ -19,6 +19,7 @@ const (
 	aclFleet       = "Fleets, besides leases"
 	aclChannels    = "Prompt hand-offs"
 	aclReplicas    = "Replica acknowledgement"
+	aclShards      = "Cluster, from Redis 7"
 	aclCluster     = "Cluster"
 )
 
@@ -28,7 +29,9 @@ func leastACL(t *testing.T, d deployment, rows ...string) (rules []string) {
 	manual := of(os.ReadFile("../../docs/redis.md")).must(t)
 	rows = append([]string{aclEverything}, rows...)
 	if d.cluster != nil {
-		rows = append(rows, aclCluster)
+		if rows = append(rows, aclCluster); !strings.HasPrefix(d.nodes[0].Version(), "redis 6") {
+			rows = append(rows, aclShards)
+		}
 	}
 	for _, row := range rows {
 		m := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(row) + " \\| `([~&+].*)` \\|\r?$").FindSubmatch(manual)
@@ -43,9 +46,9 @@ func leastACL(t *testing.T, d deployment, rows ...string) (rules []string) {
 // Running the scripts would miss a command on a rare path, so this reads them.
 func TestDocumentedACLIsExactlyWhatTheScriptsCall(t *testing.T) {
 	call := regexp.MustCompile(`\w\(\s*'([A-Z]{3,})'[,)]`)
-	sentByGo := []string{"evalsha", "eval", "scan", "subscribe", "ping"}
+	sentByGo := []string{"evalsha", "eval", "scan", "subscribe", "ping", "ssubscribe", "sunsubscribe"}
 	for family, rows := range map[string][]string{
-		"lease": {aclLeases, aclChannels}, "store": {aclCheckpoints}, "fleet": {aclFleet, aclLeases, aclChannels},
+		"lease": {aclLeases, aclChannels, aclShards}, "store": {aclCheckpoints}, "fleet": {aclFleet, aclLeases, aclChannels, aclShards},
 	} {
 		script := lua.Script(family)
 		if family == "fleet" {

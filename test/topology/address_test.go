@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -192,15 +195,39 @@ func TestIdleConnectionsThatWereDropped(t *testing.T) {
 	}
 }
 
+// printer is a hook that prints every command before it is sent, as a tracing hook does.
+type printer struct{ servertest.AfterPipeline }
+
+func (printer) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			_, _ = fmt.Fprint(io.Discard, cmd.Args()...)
+		}
+		return next(ctx, cmds)
+	}
+}
+
 func TestCredentialsThatCannotBeHadAreAPlainRefusal(t *testing.T) {
 	t.Parallel()
 	denied := errors.New("the vault is sealed")
-	a, _ := behind(t, servertest.Real(t), func(o *redis.Options) {
-		o.CredentialsProviderContext = func(context.Context) (string, string, error) { return "", "", denied }
-	})
-	for _, err := range []error{of(a.leases.Acquire(a.ctx, "job")).err, a.put("job", 1, "x")} {
-		if !errors.Is(err, denied) || errors.Is(err, fencedstore.ErrUnknownOutcome) || errors.Is(err, redislease.ErrUnavailable) {
-			t.Error(err)
+	var sealed atomic.Bool
+	a, front := behind(t, servertest.Real(t), func(o *redis.Options) {
+		o.CredentialsProviderContext = func(context.Context) (string, string, error) {
+			return "", "", map[bool]error{true: denied}[sealed.Load()]
 		}
+	})
+	a.rdb.AddHook(printer{})
+	for _, when := range []string{"at the first call", "on a server that is known"} {
+		sealed.Store(true)
+		front.Cut()
+		servertest.Eventually(t, "no connection is left", func() bool { return errors.Is(of(a.store.Get(a.ctx, "job")).err, denied) })
+		for _, err := range []error{of(a.leases.Acquire(a.ctx, "job")).err, a.put("job", 1, "x")} {
+			if !errors.Is(err, denied) || errors.Is(err, fencedstore.ErrUnknownOutcome) || errors.Is(err, redislease.ErrUnavailable) {
+				t.Error(when, err)
+			}
+		}
+		sealed.Store(false)
+		a.inspect("job")
+		must(t, a.put("job", 1, "x"))
 	}
 }

@@ -205,6 +205,8 @@ func TestFrozenNodeDelaysNoOtherNode(t *testing.T) {
 		}
 		a.save(a.open(l), "saved")
 		granted := b.join(l.Name())
+		master, _ := d.shard(t, l.Name())
+		awaitListening(t, master, l.Name()) // on its own master, whichever node is frozen
 		a.release(l)
 		wantAbove(t, granted(), l)
 	}

@@ -59,55 +59,28 @@ func TestAtMaxmemoryHoldersCarryOn(t *testing.T) {
 	})
 }
 
-// loss is what Redis forgets, of a live lease and of a checkpoint with its fence.
-type loss struct{ lease, checkpoint bool }
-
-func wantLoss(t *testing.T, s *servers.Server, want loss, mishap func()) {
-	a, b := deployment{nodes: servers.Nodes{s}}.pair(t, access{}, redislease.Options{})
-	l := a.acquire("job")
-	a.save(a.open(l), "saved")
-	mishap()
-
-	if want.checkpoint {
-		wantErr(t, "Get", of(b.store.Get(b.ctx, "job")).err, fencedstore.ErrNotFound)
-		must(t, b.put("job", l.Token()-1, "stale, and accepted"))
-	} else {
-		b.wantData("job", "saved")
-		wantErr(t, "a lower token", b.put("job", l.Token()-1, "stale"), fencedstore.ErrFenced)
-	}
-	if want.lease {
-		wantAbove(t, of(b.leases.TryAcquire(b.ctx, "job")).must(t), l)
-		wantErr(t, "Renew", l.Renew(a.ctx), redislease.ErrLost)
-	} else {
-		b.wantHeld(l)
-	}
-}
-
-func TestWhatEachEvictionPolicyLoses(t *testing.T) {
-	t.Parallel()
-	for policy, want := range map[string]loss{
-		"noeviction": {}, "volatile-lru": {lease: true}, "allkeys-lru": {lease: true, checkpoint: true},
-	} {
-		t.Run(policy, func(t *testing.T) {
-			s := servertest.Real(t, "--maxmemory-policy", policy)
-			wantLoss(t, s, want, func() {
-				limitMemory(t, s, "1")
-				wantOOM(t, "SET", s.Do("SET", "other", "data").Err())
-				limitMemory(t, s, "0")
-			})
-		})
-	}
-}
-
 func TestWhatACrashLoses(t *testing.T) {
 	t.Parallel()
-	for appendOnly, want := range map[string]loss{"yes": {}, "no": {lease: true, checkpoint: true}} {
+	for _, appendOnly := range []string{"yes", "no"} {
 		t.Run("appendonly "+appendOnly, func(t *testing.T) {
+			t.Parallel()
 			s := servertest.Real(t, "--appendonly", appendOnly, "--appendfsync", "always")
-			wantLoss(t, s, want, func() {
-				s.Kill()
-				must(t, s.Restart())
-			})
+			a, b := deployment{nodes: servers.Nodes{s}}.pair(t, access{}, redislease.Options{})
+			l := a.acquire("job")
+			w := a.open(l)
+			a.save(w, "saved")
+			b.wantHeld(l)
+			s.Kill()
+			must(t, s.Restart())
+
+			b.wantRefused("job")
+			b.wantHeld(l)
+			if appendOnly == "yes" {
+				b.wantData("job", "saved")
+				wantErr(t, "a lower token", b.put("job", l.Token()-1, "stale"), fencedstore.ErrFenced)
+			} else {
+				wantErr(t, "the next save", of(w.Save(a.ctx, nil)).err, fencedstore.ErrDataLost)
+			}
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
+	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
 // failover is a master and a replica behind one address, as a managed Redis is.
@@ -66,17 +67,71 @@ func TestGrantsGoOnAfterALaggingReplicaIsPromoted(t *testing.T) {
 	}
 }
 
-func TestWaiterOutwaitsAHolderThatTheNewMasterNeverKnew(t *testing.T) {
+func TestWaiterOutwaitsAHolderThatNeverReachesTheNewMaster(t *testing.T) {
 	slow(t)
 	f := newFailover(t)
-	a, b := f.pair(t, redislease.Options{TTL: 4 * time.Second})
+	opts := redislease.Options{TTL: 6 * time.Second}
+	a := newService(t, servertest.Client(t, f.master), opts)
+	_, b := f.pair(t, opts)
 	f.lag(t)
-	holder := a.acquire("job", redislease.WithManualRenewal()) // so it does not find out early
+	holder := a.acquire("job")
 	granted := b.join("job")
 	f.promote(t)
 	next := granted()
 	wantErr(t, "the first lease, when the second began", holder.Err(), redislease.ErrLost)
 	wantAbove(t, next, holder)
+}
+
+func TestL13HolderKeepsItsNameWhenALaggingReplicaIsPromoted(t *testing.T) {
+	slow(t)
+	opts := redislease.Options{TTL: time.Hour} // so that no ordinary renewal finds the new master
+	keeps := func(t *testing.T, a, b *service, lag, failOver func()) {
+		b.release(b.acquire("job"))
+		lag()
+		l := a.acquire("job")
+		b.wantHeld(l)
+		failOver()
+		b.wantRefused("job")
+		servertest.Receive(t, "the lease is taken back", l.TakenBack())
+		granted := b.join("job")
+		a.release(l)
+		wantAbove(t, granted(), l)
+	}
+	t.Run("one address", func(t *testing.T) {
+		t.Parallel()
+		f := newFailover(t)
+		a, b := f.pair(t, opts)
+		keeps(t, a, b, func() { f.lag(t) }, func() { f.promote(t) })
+	})
+	eachOf(t, replicated, func(t *testing.T, start starter) {
+		d := start(t, servers.Config{}, 3*time.Second)
+		a, b := d.pair(t, access{}, opts)
+		master, replicas := d.shard(t, "job")
+		keeps(t, a, b, func() {
+			must(t, replicas.AwaitInStep(master))
+			lag(t, replicas)
+		}, func() {
+			master.Kill()
+			catchUp(t, replicas)
+			d.shard(t, "job")
+		})
+	})
+}
+
+// The server's run id is the same afterwards, and no connection to it breaks.
+func TestL13FailoverAndBackIsAnotherServer(t *testing.T) {
+	slow(t)
+	f := newFailover(t)
+	a, b := f.pair(t, redislease.Options{TTL: time.Hour})
+	f.lag(t)
+	l := a.acquire("job")
+	b.wantHeld(l)
+	must(t, f.replica[0].Promote())
+	must(t, f.replica[0].CatchUp())
+	must(t, servers.Nodes{f.master}.Follow(f.replica[0]))
+	must(t, f.master.Promote())
+	servertest.Receive(t, "the lease is taken back", l.TakenBack())
+	b.wantHeld(l)
 }
 
 // The store is on another server, which keeps the fence that the counter lost.
@@ -152,21 +207,25 @@ func rideOut(t *testing.T, d deployment, fail func(*servers.Server) error) {
 	wantAbove(t, granted(), leases[0])
 }
 
-// The old master is alive throughout. Cluster pauses it first, and Sentinel
-// does not, so only there must every replica acknowledge.
+// The old master is alive throughout. Cluster pauses it first, and Sentinel does not.
 func TestPlannedFailoverUnderLoadLosesNothing(t *testing.T) {
 	slow(t)
 	eachOf(t, replicated, func(t *testing.T, start starter) {
 		d := start(t, servers.Config{}, never)
 		opts := redislease.Options{TTL: ampleTTL, RenewEvery: time.Second}
-		if d.sentinel != nil {
-			opts.Replicas = 2
-		}
 		a, b := d.pair(t, access{}, opts)
 		old, replicas := d.shard(t, "job")
 		l := a.acquire("job")
 		w := a.open(l)
 		var settled atomic.Bool
+		threads := of(fleet.New(a.rdb, a.leases, "threads", fleet.Options{Logger: quiet})).must(t)
+		added := async(t, func() (adds int, err error) {
+			for ; !settled.Load() && err == nil; adds++ {
+				time.Sleep(10 * time.Millisecond)
+				err = threads.Add(a.ctx, strconv.Itoa(adds))
+			}
+			return adds, err
+		})
 		saved := async(t, func() (saves int64, err error) {
 			for last := false; !last && err == nil; saves++ {
 				last = settled.Load()
@@ -189,6 +248,9 @@ func TestPlannedFailoverUnderLoadLosesNothing(t *testing.T) {
 			t.Fatal("the master did not change")
 		}
 		b.wantHeld(l)
+		if adds, stats := added(), of(threads.Stats(a.ctx)).must(t); int(stats.Waiting) != adds {
+			t.Fatalf("%d names were added, and the fleet has %+v", adds, stats)
+		}
 		if c := of(b.store.Get(b.ctx, "job")).must(t); c.Version != saves {
 			t.Fatalf("%d saves left version %d", saves, c.Version)
 		}

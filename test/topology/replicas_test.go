@@ -160,31 +160,6 @@ func TestKillingTheMasterLosesNothingAcknowledged(t *testing.T) {
 	})
 }
 
-// This is the loss that Replicas prevents.
-func TestWithoutReplicasAFailoverLosesWritesAndLeases(t *testing.T) {
-	t.Parallel()
-	f := newFailover(t)
-	a, b := f.pair(t, redislease.Options{})
-	l := a.acquire("early")
-	w := a.open(l)
-	a.save(w, "replicated")
-	f.lag(t)
-	a.save(w, "lost")
-	missed := a.acquire("late")
-	f.promote(t)
-
-	b.wantHeld(l)
-	b.wantData("early", "replicated")
-	wantErr(t, "the next save", of(w.Save(a.ctx, []byte("next"))).err, fencedstore.ErrConflict)
-	wantErr(t, "its lease", l.Err(), redislease.ErrLost)
-
-	second := b.acquire("late")
-	wantAbove(t, second, missed)
-	b.open(second)
-	wantErr(t, "the forgotten holder's write", a.put("late", missed.Token(), "stale"), fencedstore.ErrFenced)
-	wantErr(t, "the forgotten holder's renewal", missed.Renew(a.ctx), redislease.ErrLost)
-}
-
 // Every replica is stale, so one read from any of them fails a case.
 func TestClientsThatPreferReplicasStillReadTheMaster(t *testing.T) {
 	t.Parallel()

@@ -91,6 +91,17 @@ func (s *service) wantHeld(l *redislease.Lease) {
 	wantErr(s.t, "TryAcquire", of(s.leases.TryAcquire(s.ctx, l.Name())).err, redislease.ErrHeld)
 }
 
+// wantRefused checks that s cannot have a name, once it has found the master.
+func (s *service) wantRefused(name string) {
+	s.t.Helper()
+	var err error
+	servertest.Eventually(s.t, "an answer", func() bool {
+		_, err = s.leases.TryAcquire(s.ctx, name)
+		return !errors.Is(err, redislease.ErrUnavailable)
+	})
+	wantErr(s.t, "TryAcquire", err, redislease.ErrHeld)
+}
+
 func (s *service) open(h fencedstore.Holder) *fencedstore.Writer {
 	s.t.Helper()
 	return of(fencedstore.Open(s.ctx, s.store, h)).must(s.t)

@@ -90,6 +90,13 @@ func NewKey() string { return rand.Text() }
 // The key says so, which spares a store the search for it: see [IsKeyAt].
 func NewKeyAt(expect int64) string { return keyMark(expect) + NewKey() }
 
+// NewWriterKey is NewKeyAt for a Writer, which has left the name at that version
+// and the fence at its token. So a store that finds less has lost data (S10).
+func NewWriterKey(expect int64) string { return keyMark(expect) + "w" + NewKey() }
+
+// IsWriterKey reports whether key came from NewWriterKey(expect).
+func IsWriterKey(key string, expect int64) bool { return strings.HasPrefix(key, keyMark(expect)+"w") }
+
 // IsKeyAt reports whether key came from NewKeyAt(expect). If the name is still
 // at that version, no write with the key has been applied.
 func IsKeyAt(key string, expect int64) bool { return strings.HasPrefix(key, keyMark(expect)) }

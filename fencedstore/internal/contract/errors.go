@@ -13,15 +13,30 @@ import (
 
 // The sentinels that package fencedstore exports, and documents.
 var (
-	ErrFenced         = errors.New("token is below the fence")
-	ErrConflict       = errors.New("version conflict")
-	ErrKeyReused      = errors.New("the idempotency key was used for another write")
-	ErrTooLarge       = errors.New("checkpoint too large")
-	ErrNotFound       = errors.New("no checkpoint")
-	ErrUnknownOutcome = errors.New("outcome unknown")
-	ErrUnavailable    = errors.New("store unavailable")
-	ErrInvalid        = errors.New("invalid argument")
+	ErrFenced               = errors.New("token is below the fence")
+	ErrConflict             = errors.New("version conflict")
+	ErrDataLost       error = dataLost{}
+	ErrKeyReused            = errors.New("the idempotency key was used for another write")
+	ErrTooLarge             = errors.New("checkpoint too large")
+	ErrNotFound             = errors.New("no checkpoint")
+	ErrUnknownOutcome       = errors.New("outcome unknown")
+	ErrUnavailable          = errors.New("store unavailable")
+	ErrInvalid              = errors.New("invalid argument")
 )
+
+type dataLost struct{}
+
+func (dataLost) Error() string        { return "the store has lost data" }
+func (dataLost) Is(target error) bool { return target == ErrConflict }
+
+// ErrHalfLost is the error for a name of which the record or the data is gone.
+var ErrHalfLost = fmt.Errorf("%w: only half of the checkpoint is left; to start the name afresh, call Store.Delete with AnyVersion under its lease", ErrDataLost)
+
+// Fell is the error for a Writer that finds less than it left.
+func Fell(conflict error, token, fence int64) error {
+	return fmt.Errorf("%w since this writer's last call, and its fence is %d for token %d (%w); the next Open goes on from what is left, or Delete starts afresh",
+		ErrDataLost, fence, token, conflict)
+}
 
 // The verbs that errors, logs and events use for a store's methods.
 const (

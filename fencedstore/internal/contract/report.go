@@ -25,6 +25,8 @@ const (
 	TooLarge
 	UnknownOutcome
 	Failed
+	DataLost
+	ServerChanged // is no call's
 )
 
 var kinds = [...]struct {
@@ -42,10 +44,12 @@ var kinds = [...]struct {
 	TooLarge:       {"too_large", "checkpoint refused: too large", slog.LevelWarn},
 	UnknownOutcome: {"unknown_outcome", "checkpoint outcome unknown", slog.LevelWarn},
 	Failed:         {"failed", "checkpoint call failed", slog.LevelWarn},
+	DataLost:       {"data_lost", "checkpoint data is lost", slog.LevelError},
+	ServerChanged:  {name: "server_changed"},
 }
 
 func (k Kind) String() string {
-	if k < Opened || k > Failed {
+	if k < Opened || k > ServerChanged {
 		return "unknown"
 	}
 	return kinds[k].name
@@ -61,6 +65,7 @@ type Call struct {
 	Repeated bool // an earlier call had applied this write
 	Start    time.Time
 	Err      error
+	Change   string // of the server, in place of all that
 
 	span notify.Span
 }
@@ -68,6 +73,8 @@ type Call struct {
 // Kind says how the call ended.
 func (c *Call) Kind() Kind {
 	switch {
+	case c.Change != "":
+		return ServerChanged
 	case c.Err == nil && c.Repeated:
 		return Repeated
 	case c.Err == nil && c.Op == OpSave:
@@ -80,6 +87,8 @@ func (c *Call) Kind() Kind {
 		return UnknownOutcome
 	case errors.Is(c.Err, ErrFenced):
 		return Fenced
+	case errors.Is(c.Err, ErrDataLost):
+		return DataLost
 	case errors.Is(c.Err, ErrConflict):
 		return Conflict
 	case errors.Is(c.Err, ErrKeyReused):
@@ -104,9 +113,19 @@ func NewReporter[Event any](logger *slog.Logger, trace notify.TraceHook, onEvent
 	logger = cmp.Or(logger, slog.Default())
 	r := &Reporter{log: notify.NewLog(logger), trace: trace}
 	if queue := notify.NewQueue(onEvent, logger); queue != nil {
-		r.emit = func(c Call) { queue.Push(event(c), c.Err == nil) }
+		r.emit = func(c Call) { queue.Push(event(c), c.Err == nil && c.Change == "") }
 	}
 	return r
+}
+
+// Log returns the log that it writes to.
+func (r *Reporter) Log() *notify.Log { return r.log }
+
+// ServerChanged reports a change that has been logged already.
+func (r *Reporter) ServerChanged(change string) {
+	if r.emit != nil {
+		r.emit(Call{Change: change, Start: time.Now()})
+	}
 }
 
 // Begin starts a call, which Done must end.

@@ -12,6 +12,9 @@ import (
 // Forever is the FenceFor that never ends.
 const Forever = time.Duration(math.MaxInt64)
 
+// NoReplicas is the Replicas that waits for none.
+const NoReplicas = -1
+
 // DefaultMaxSize is the largest checkpoint, unless the options say otherwise.
 const DefaultMaxSize = 8 << 20
 
@@ -26,7 +29,7 @@ const (
 type Settings struct {
 	Prefix   string
 	MaxSize  int
-	Keep     int
+	Keep     int           // 0 follows the name's
 	KeepFor  time.Duration // 0 is for ever
 	FenceFor time.Duration // or Forever
 	Replicas int
@@ -36,7 +39,6 @@ type Settings struct {
 func (s Settings) Resolve() (Settings, error) {
 	s.Prefix = cmp.Or(s.Prefix, keys.DefaultPrefix)
 	s.MaxSize = cmp.Or(s.MaxSize, DefaultMaxSize)
-	s.Keep = cmp.Or(s.Keep, 1)
 	s.FenceFor = cmp.Or(s.FenceFor, defaultFenceFor)
 	if s.KeepFor == Forever {
 		s.KeepFor = 0
@@ -60,8 +62,8 @@ func (s Settings) check() error {
 		return Invalid("KeepFor is %v: it must be at least 1ms, or 0 for ever", s.KeepFor)
 	case s.FenceFor < time.Millisecond:
 		return Invalid("FenceFor is %v: it must be at least 1ms, or Forever", s.FenceFor)
-	case s.Replicas < 0:
-		return Invalid("Replicas is %d: it must not be negative", s.Replicas)
+	case s.Replicas < NoReplicas:
+		return Invalid("Replicas is %d: it must be a number, 0 for those that keep up, or NoReplicas", s.Replicas)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ local function expireOrUndo(key, expiry, earlierState)
   if earlierState then
     redis.call('HSET', key, 's', earlierState)
   else
-    redis.call('HDEL', key, 's', 'n', 'f', 'o')
+    redis.call('HDEL', key, 's', 'n', 'f', 'o', 'e')
   end
   error(reply and reply.err or 'Redis refused to set the expiry of the key', 0)
 end

@@ -24,7 +24,9 @@ local function granter(ttl, delay, owner, place, tokens, minToken, label, seen, 
     if movement == CLEAR and admits(record, request.limit) then
       return granted(grantTo(record, request, HELD, nowMillis + request.ttl, hold))
     end
-    if period == '0' then return movement == UNFINISHED and 'unfinished' or status(record) end
+    if period == '0' then
+      return (movement == UNFINISHED or settling and admits(record, request.limit)) and 'unfinished' or status(record)
+    end
     joinLine(record, request, newHeartbeat(period, 0, channel))
     return sighting('waiting', record, movement)
   end

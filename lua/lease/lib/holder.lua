@@ -1,6 +1,7 @@
 -- Brings grantTo, extend, collect, lossOf and the reply granted.
 --
 -- A request, and so a place, has id, ttl, delay, limit, tokens, minToken, owner and label.
+-- One that takes a lease back has its token too.
 
 -- include record, rules
 
@@ -11,7 +12,7 @@ end
 -- grantTo makes a request a holder until a time, and returns that holder. The
 -- record must admit it, unless it takes a predecessor's slot and minimum hold.
 local function grantTo(record, request, phase, expires, hold, predecessor)
-  local least = leastToken(record, request)
+  local least = request.token or leastToken(record, request)
   if not least then error('the name has used up its tokens: reset it, as the guide to checkpoints describes', 0) end
   if request.limit > 1 or hold > 0 then widen(record) end
 
@@ -27,6 +28,7 @@ local function grantTo(record, request, phase, expires, hold, predecessor)
   local hadFloor = record.floor > 0
   record.token, record.floor = holder.token, 0
   record.kept = record.kept or request.tokens == 'counter' -- for good: that client counts on it
+  record.pinned = record.pinned and request.limit > 1
   record.format.seat(record, holder, request.owner, request.label, predecessor)
   if hadFloor then deleteFloor(record) end
   return holder

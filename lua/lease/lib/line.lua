@@ -124,7 +124,7 @@ local EXACT_COUNT = 16
 local function countPlaces(record)
   if not record.first then return 0 end
   local fieldCount = call('HLEN', record.key) - 2 * (record.count or 0) -- format 2 has two for each holder
-  for _, value in ipairs(call('HMGET', record.key, 's', 'n', 'f', 'o', 'l', 'h', '>', '<', 'p', 'b')) do
+  for _, value in ipairs(call('HMGET', record.key, 's', 'n', 'f', 'e', 'o', 'l', 'h', '>', '<', 'p', 'b')) do
     if value then fieldCount = fieldCount - 1 end
   end
   local places = math.floor(fieldCount / 4)

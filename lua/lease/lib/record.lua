@@ -5,6 +5,7 @@
 --
 --   n  the counter. It may be missing, behind the last token, or ahead of it.
 --   f  a floor, which the next token must exceed
+--   e  see ended.lua
 --
 -- A record has key, token, floor, kept, first, and spent: the last id given back,
 -- so that a late copy of its request is refused. record.format has these, which
@@ -18,6 +19,7 @@
 --   occupancy()     how many holders count, and the least of their limits; exact after dropEnded
 --   outlook()       when the first and the last of them may stop counting; how long a renewal
 --                   could keep the name; an id, and whether it released, as a sighting has them
+--   lastUsed()      a time no earlier than the last grant
 --   vacancy(limit)  the slot for one who is admitted, and whether that is a takeover
 --   seat(holder, owner, label, predecessor), save(holder)  write a new holder, or a changed one
 --   unseat(holder)  forgets one, and needs a write or a seat after it

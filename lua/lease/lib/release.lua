@@ -1,14 +1,14 @@
 -- Brings releaser, the general way of the script release.lua. It takes that script's
 -- shared arguments, and returns a function of (key, id, token).
 
-local function releaser(channel, floor, tokens)
-  -- include maxmemory, rules, line, turns
+local function releaser(channel, floor, tokens, kind)
+  -- include maxmemory, rules, line, turns, ended
 
   floor = (floor or 0) + 0
 
   local function outcomeFor(record, id, holder, token)
     if holder and holder.phase == RELEASED or not holder and record.spent == id then return 'repeated' end
-    if not holder or holder.token ~= token then return record.storedState and 'taken' or 'gone' end
+    if not holder or holder.token ~= token then return record.token > 0 and 'taken' or 'gone' end
     return holder.phase == REVOKED and 'revoked' or 'released'
   end
 
@@ -46,6 +46,9 @@ local function releaser(channel, floor, tokens)
     if record.token == lastToken then -- else a hand-off has written the record
       if record.format ~= sole then record.format.narrow(record) end
       record.format.write(record)
+    end
+    if token ~= '0' and kind ~= 'other' and (reply[1] == 'taken' or reply[1] == 'gone') then
+      writeEnded(key, id, lastToken < token + 0 and token + 0 or 0)
     end
     reply[2] = movement == UNFINISHED and 1 or 0
     return reply

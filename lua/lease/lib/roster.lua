@@ -3,7 +3,7 @@
 --
 --   s      the state, "2K SPENT TOKEN COUNT LEAST ATLEAST SOONEST LATEST LIFE"
 --            2        the format
---            K        k if the counter is kept for ever, else -
+--            K        as in format 1
 --            SPENT    the last id given back, or -
 --            TOKEN    the last token granted
 --            COUNT    how many slots are taken
@@ -30,7 +30,7 @@ function roster.read(record, state)
   local kept, spent, token, count, least, atLeast, soonest, latest, life =
     string.match(state, '^2(.) (%S+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)$')
   if not kept then return false end
-  record.kept, record.spent, record.token = kept == 'k', spent ~= '-' and spent, token + 0
+  record.kept, record.pinned, record.spent, record.token = kept == 'k', kept == 'p', spent ~= '-' and spent, token + 0
   record.count, record.least, record.atLeast = count + 0, least + 0, atLeast + 0
   record.soonest, record.latest, record.life = soonest + 0, latest + 0, life + 0
   readExtras(record)
@@ -40,7 +40,7 @@ end
 
 function roster.write(record, ...)
   local state = string.format('2%s %s %s %d %d %d %s %s %d',
-    record.kept and 'k' or '-', record.spent or '-', digits(record.token), record.count, record.least, record.atLeast,
+    pin(record), record.spent or '-', digits(record.token), record.count, record.least, record.atLeast,
     digits(record.soonest), digits(record.latest), record.life)
   writeState(record, state, stateExpiry(record), ...)
 end
@@ -168,6 +168,10 @@ function roster.outlook(record)
   return record.soonest, record.latest, record.life, '*', false
 end
 
+function roster.lastUsed(record)
+  return record.latest
+end
+
 function roster.seat(record, holder, owner, label, predecessor)
   if predecessor then tallyTimes(record, holder) else tally(record, holder) end
   roster.write(record)
@@ -208,6 +212,6 @@ end
 -- narrow gives the record back to format 1, if nothing in it needs format 2.
 function roster.narrow(record)
   if record.count > 0 or string.find(readSlots(record), ABANDONED, 1, true) then return end
-  record.format = sole
+  record.format, record.freedAt = sole, nil
   call('HDEL', record.key, 'h')
 end

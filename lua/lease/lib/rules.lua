@@ -11,6 +11,9 @@ local nowMillis = math.floor(nowMicros / 1000) -- all other times are in millise
 -- released is kept only for its minimum hold.
 local HELD, PROVISIONAL, REVOKED, RELEASED = 'h', 'p', 'r', 'f'
 
+-- A new server grants nothing while it settles, so that holders can take their leases back (L13).
+local settling = string.find(conditions, 's')
+
 local MAX_LIMIT = 1000
 local MAX_TOKEN = 9007199254740991 -- the last integer that Lua counts exactly
 

@@ -8,11 +8,11 @@ local function eachWithShortcut(shortcut, defineGeneral, sharedCount, argCount)
   local KEYS, ARGV, pcall, replies, general = KEYS, ARGV, pcall, {}, nil
   for i = 1, #KEYS do
     local at, ok, reply = sharedCount + (i - 1) * argCount, true, nil
-    local id, token = ARGV[at + 1], argCount == 2 and ARGV[at + 2]
-    if shortcut then ok, reply = pcall(shortcut, KEYS[i], id, token) end
+    local id, token, third = ARGV[at + 1], ARGV[at + 2], ARGV[at + 3] -- of which it takes argCount
+    if shortcut then ok, reply = pcall(shortcut, KEYS[i], id, token, third) end
     if ok and not reply then
       general = general or defineGeneral(unpack(ARGV, 1, sharedCount))
-      ok, reply = pcall(general, KEYS[i], id, token)
+      ok, reply = pcall(general, KEYS[i], id, token, third)
     end
     if not ok then
       reply = failure(reply)

@@ -4,12 +4,13 @@
 --   s  the state, "1PKXT ID TOKEN TTL DELAY SINCE", which fits a compact hash's 64 bytes
 --        1      the format
 --        P      the holder's phase, or f if there is none
---        K      k if the counter is kept for ever, else -
+--        K      k if the counter is kept for ever, p if the key is pinned (see state.lua), else -
 --        X      x if there may be a line, floor or label, a long life or a short token, else -
 --        T      t if the grant was a takeover, else -
 --        ID     the grant's random id; with no holder, the last one given back
 --        TOKEN  the last token granted
 --        TTL    the lease expires at SINCE + TTL
+--        SINCE  with no holder and K set to k, when the last one left
 --        DELAY  the takeover delay that its holder asked for
 --   o  the holder's owner
 --   l  its label, if it has one
@@ -23,9 +24,9 @@ function sole.read(record, state)
     string.match(state, '^1([hprf])(.)(.)(.) (%S+) (%d+) (%d+) (%d+) (%d+)$')
   if not phase then return false end
   ttl, delay, since = ttl + 0, delay + 0, since + 0
-  record.token, record.kept = token + 0, kept == 'k'
+  record.token, record.kept, record.pinned = token + 0, kept == 'k', kept == 'p'
   if phase == RELEASED then
-    record.spent = id
+    record.spent, record.freedAt = id, since
   else
     record.holder = {
       id = id, token = record.token, phase = phase, since = since, ttl = ttl, delay = delay,
@@ -38,11 +39,12 @@ function sole.read(record, state)
 end
 
 function sole.write(record, ...)
-  local holder = record.holder or { id = record.spent, phase = RELEASED, since = nowMillis, ttl = 0, delay = 0 }
+  local holder = record.holder or
+    { id = record.spent or '-', phase = RELEASED, since = record.kept and record.freedAt or nowMillis, ttl = 0, delay = 0 }
   local life = holder.ttl + holder.delay
   local extras = record.first or record.floor > 0 or record.label or life > SHORT_LIFE or record.token < 1e15
   local state = string.format('1%s%s%s%s %s %s %d %d %s',
-    holder.phase, record.kept and 'k' or '-', extras and 'x' or '-', holder.takeover and 't' or '-',
+    holder.phase, pin(record), extras and 'x' or '-', holder.takeover and 't' or '-',
     holder.id, digits(record.token), holder.ttl, holder.delay, digits(holder.since))
   writeState(record, state, expiryOf(record, holder.since, life), ...)
 end
@@ -72,9 +74,15 @@ end
 
 function sole.outlook(record)
   local holder = record.holder
-  if not holder then return 0, 0, 0, record.spent or '', true end
+  if not holder then return 0, 0, 0, record.spent or '-', true end
   local ends = countsUntil(holder)
   return ends, ends, isLive(holder) and holder.ttl + holder.delay or 0, holder.id, false
+end
+
+function sole.lastUsed(record)
+  local holder = record.holder
+  if not holder then return record.freedAt end
+  return holder.phase == HELD and holder.since or expiresAt(holder)
 end
 
 function sole.vacancy(record)
@@ -98,5 +106,5 @@ end
 
 function sole.unseat(record)
   if record.label then call('HDEL', record.key, 'l') end
-  record.holder, record.label = nil, nil
+  record.holder, record.label, record.freedAt = nil, nil, nil
 end

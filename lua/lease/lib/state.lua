@@ -6,8 +6,15 @@ local call = redis.call
 
 -- A key also lasts until the clock has passed its token and floor.
 local function expiryOf(record, from, life)
-  if record.kept then return math.huge end
+  if record.kept or record.pinned then return math.huge end
   return keyExpiry(math.max(from, math.floor(math.max(record.token, record.floor) / 1000)), life)
+end
+
+-- Near to eviction, a key has no expiry while a holder counts, so that a volatile-* policy
+-- cannot take it. pin settles that before a write, and returns the state's flag for it.
+local function pin(record)
+  record.pinned = (record.pinned or string.find(conditions, 'p')) and record.format.occupancy(record) > 0
+  return record.kept and 'k' or record.pinned and 'p' or '-'
 end
 
 -- writeState writes the state, and any other fields and values that it is given.
@@ -19,6 +26,7 @@ local function writeState(record, state, expiry, ...)
     if not record.storedState and record.counter > 0 then call('HDEL', record.key, 'n') end
     error(written and written.err or 'Redis refused to write the record', 0)
   end
+  if record.storedExpiry == math.huge then expiry = math.max(expiry, keyExpiry(nowMillis, 0)) end -- its holder may be long dead
   if expiry ~= record.storedExpiry then expireOrUndo(record.key, expiry, record.storedState) end
   record.storedState, record.storedExpiry = state, expiry
 end

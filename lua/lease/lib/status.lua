@@ -14,7 +14,8 @@ local function countedHolders(record)
   return counted
 end
 
--- A status is { "free"|"held"|"cooling", token, waiters } and, unless the name is free,
+-- A status is { "free"|"held"|"cooling", token, waiters } and, if the name is free,
+-- 1 if its key is still pinned. Otherwise it goes on with
 --   remaining  until expiry when held, and until the holder stops counting when cooling
 --   ttl, delay, revoked, provisional, released, owner, label, limit, slot
 --   holders    how many count
@@ -39,6 +40,6 @@ local function status(record)
       if isHeld(holders[i]) then shown = holders[i] end
     end
   end
-  if not shown then return { 'free', record.token, countPlaces(record) } end
+  if not shown then return { 'free', record.token, countPlaces(record), record.pinned and 1 or 0 } end
   return statusOf(record, shown, count, countPlaces(record))
 end

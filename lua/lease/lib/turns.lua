@@ -57,7 +57,7 @@ local CLEAR, BLOCKED, UNFINISHED = 'clear', 'blocked', 'unfinished'
 local function moveLine(record, serve)
   local served = false
   record.format.dropEnded(record)
-  while admits(record, MAX_LIMIT) do
+  while not settling and admits(record, MAX_LIMIT) do
     local due, stoppedShort = advanceToDue(record)
     if not due then return stoppedShort and UNFINISHED or CLEAR end
     if not admits(record, due.limit) then return BLOCKED end
@@ -71,6 +71,13 @@ local function moveLine(record, serve)
   return BLOCKED
 end
 
+-- A message is only a hint, and the user may lack the right to publish it. A Cluster
+-- copies a plain one to every node, so the name's shard channel is tried first.
+local function publish(record, channel, message)
+  if string.find(conditions, 'c') and redis.pcall('SPUBLISH', channel .. string.match(record.key, '{.*'), message) == 1 then return end
+  redis.pcall('PUBLISH', channel, message)
+end
+
 -- handOff grants to a place until that place would have expired, so that a dead
 -- waiter costs little. It publishes and returns "ID BEAT granted TOKEN free|takeover",
 -- then the slot unless that is 0.
@@ -82,6 +89,6 @@ local function handOff(record, place)
     place.id, place.beat, 'granted', digits(holder.token), holder.takeover and 'takeover' or 'free',
     holder.slot > 0 and digits(holder.slot) or nil,
   }, ' ')
-  redis.pcall('PUBLISH', place.channel, message) -- only a hint, and the user may lack the right
+  publish(record, place.channel, message)
   return message
 end

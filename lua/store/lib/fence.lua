@@ -14,7 +14,10 @@ local function fencer(settings, nameCount)
     if size then
       return { 'large', size }
     end
-    local last = readLast(dataKey, record)
+    local last, lost = readLast(dataKey, record)
+    if lost then
+      return { 'lost', record.version, record.fence }
+    end
 
     -- With no data to outlive, the fence lasts from now. That never cuts short
     -- the time that another client asked for.
@@ -29,7 +32,8 @@ local function fencer(settings, nameCount)
     -- This writes even if the token is the same, so that WAIT covers a repeat.
     writeRecord(redis.call, record)
     if extend then
-      expireAt(key, record.fenceUntil)
+      -- Near to eviction, a key is safe only with no expiry. The name's next write gives it one.
+      expireAt(key, string.find(conditions, 'p') and NEVER or record.fenceUntil)
     end
     return { last and 'found' or 'empty', record.version, record.fence, last }
   end

@@ -11,7 +11,11 @@ local function sizeIfTooLarge(dataKey, record, nameCount)
   return size > BYTES_A_CALL / nameCount and size
 end
 
--- Returns {token, savedAt, bytes}, or nil.
+-- Returns {token, savedAt, bytes}, or nil. It also says whether half of the name is lost (S10).
 local function readLast(dataKey, record)
-  return record.kept > 0 and readSlot(dataKey, record.newest, true) or nil
+  if record.kept == 0 then
+    return nil, record.missing and hasSlots(dataKey)
+  end
+  local last = readSlot(dataKey, record.newest, true)
+  return last, not last
 end

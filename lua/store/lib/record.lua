@@ -1,5 +1,5 @@
--- Brings readRecord, readOlder, writeRecord and touchRecord. Only this file
--- knows how a record is stored.
+-- Brings readRecord, readOlder, writeRecord, keepOf, writeKeep and touchRecord.
+-- Only this file knows how a record is stored.
 --
 -- A name has two hashes in one Cluster slot, the record and the data. They are
 -- apart because the fence must outlive the data, and a field cannot expire
@@ -8,6 +8,7 @@
 --   fence          the highest token so far
 --   version        how many writes and deletes were applied
 --   recent, older  the last 64 of them (see window.lua)
+--   keep           the last Keep that a writer set; it may be missing
 --   retention      "NEWEST KEPT DATAUNTIL FENCEUNTIL"
 --
 -- NEWEST is the slot of the last checkpoint (see slots.lua), and KEPT is how
@@ -39,19 +40,19 @@ local function printRetention(record)
   return string.format('%.0f %.0f %.0f %.0f', record.newest, record.kept, record.dataUntil, record.fenceUntil)
 end
 
-local function newRecord(key)
+local function newRecord(key, missing)
   return {
-    key = key, new = true, fence = 0, version = 0, recent = '', older = '',
+    key = key, new = true, missing = missing, fence = 0, version = 0, recent = '', older = '',
     newest = 0, kept = 0, dataUntil = NEVER, fenceUntil = NEVER,
   }
 end
 
 -- A record that is missing or has lapsed reads as new.
 local function readRecord(key)
-  local format, fence, version, retention, recent =
-    unpack(redis.call('HMGET', key, 'format', 'fence', 'version', 'retention', 'recent'))
+  local format, fence, version, retention, recent, keep =
+    unpack(redis.call('HMGET', key, 'format', 'fence', 'version', 'retention', 'recent', 'keep'))
   if not format and not fence then
-    return newRecord(key)
+    return newRecord(key, true)
   end
   if format ~= FORMAT and (tonumber(format) or 0) > tonumber(FORMAT) then
     error('the record has format ' .. tonumber(format) .. ', and this release knows only format ' .. FORMAT .. ': upgrade it', 0)
@@ -66,7 +67,7 @@ local function readRecord(key)
     return newRecord(key)
   end
   return {
-    key = key, fence = fence, version = version, recent = recent,
+    key = key, fence = fence, version = version, recent = recent, keep = tonumber(keep),
     newest = newest, kept = hasPassed(dataUntil) and 0 or kept, dataUntil = dataUntil, fenceUntil = fenceUntil,
     fenceAsRead = fence, retentionAsRead = retention,
   }
@@ -95,8 +96,21 @@ local function writeRecord(call, record)
   end
 end
 
+-- keepOf is how many checkpoints a save must leave. One that sets no Keep, which is 0,
+-- follows the name's, and so takes nothing away.
+local function keepOf(record, keep)
+  return keep > 0 and keep or record.keep or math.max(record.kept, 1)
+end
+
+local function writeKeep(call, record, keep)
+  if keep > 0 and keep ~= (record.keep or 1) then
+    call('HSET', record.key, 'keep', digits(keep))
+  end
+end
+
 -- Changes nothing, but is a write to Redis: WAIT is promised to cover only what
 -- its own connection wrote, and everything before that.
 local function touchRecord(record)
+  redis.call('HDEL', record.key, '') -- which lets the next one past maxmemory
   redis.call('HSET', record.key, 'format', FORMAT)
 end

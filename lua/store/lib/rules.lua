@@ -11,10 +11,11 @@ end
 --
 -- `origin` is "fresh" if the key was made up for a write that expects this
 -- version. While the version is still that one, no copy of the write has been
--- applied, and the window need not be searched.
+-- applied, and the window need not be searched. It is "opened" if the write is also a
+-- Writer's, which has left the fence at its token and the version at this one (S10).
 local function judge(record, token, expect, entry, origin)
   local isExpected = expect ~= 'any' and tonumber(expect) == record.version
-  if not (origin == 'fresh' and isExpected) then
+  if not (origin ~= '' and isExpected) then
     local firstVersion, sameData = findInWindow(record, entry)
     if firstVersion then
       return { sameData and 'repeated' or 'reused', firstVersion }
@@ -22,16 +23,18 @@ local function judge(record, token, expect, entry, origin)
   end
   if isFenced(record, token) then
     return { 'fenced', record.fence, record.version }
+  elseif origin == 'opened' and (record.fence < token or record.version < tonumber(expect)) then
+    return { 'lost', record.fence, record.version }
   elseif not isExpected and expect ~= 'any' then
     return { 'conflict', record.version }
   end
 end
 
 -- refuse returns judge's reply, after any write that its caller needs in order to trust it.
-local function refuse(record, reply, settings)
-  if reply[1] == 'repeated' and settings.replicated then
+local function refuse(record, reply)
+  if reply[1] == 'repeated' and string.find(conditions, 'w') then
     touchRecord(record)
-  elseif reply[1] == 'conflict' then
+  elseif reply[1] == 'conflict' or reply[1] == 'lost' then
     redis.call('HDEL', record.key, '') -- fails on a demoted master, whose version may only be behind
   end
   return reply

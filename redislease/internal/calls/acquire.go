@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	grantScript     = batch.ForMany("lease/grant")
+	grantScript     = batch.ForMany("lease/grant").Growing()
 	heartbeatScript = batch.ForMany("lease/heartbeat")
 	resumeScript    = batch.ForMany("lease/resume")
 )
@@ -39,6 +39,11 @@ type Sighting struct {
 	Birth     int64         // of the record's line
 	ID        string        // the holder's, if it has just the one
 	Released  bool
+	Server    *batch.Server
+
+	// With no place: the last lost lease that was released or taken back, and the highest token of any.
+	EndedID    string
+	EndedToken int64
 }
 
 // arg tells a script what a waiter last saw, so that a record which has lost that gives it nothing.
@@ -57,7 +62,7 @@ const (
 	AnswerFailed     AnswerKind = iota // Err says why
 	AnswerGranted                      // for a full TTL
 	AnswerHeld                         // and the request does not wait
-	AnswerUnfinished                   // the script stopped short, and the request does not wait
+	AnswerUnfinished                   // the script stopped short or the server is settling, and the request does not wait
 	AnswerWaiting                      // the id has a place
 	AnswerAbsent                       // the id has no place
 	AnswerLapsed                       // the id is spent
@@ -66,14 +71,16 @@ const (
 
 // Answer is the result of a grant request or a heartbeat.
 type Answer struct {
-	Kind     AnswerKind
-	Sent     time.Time // no later than Redis got the request
-	Granted  Granted
-	Sighting Sighting
-	Status   *Status
-	Loss     Loss
-	Err      error
-	MayHold  bool // Redis may have a place or a lease under the id
+	Kind      AnswerKind
+	Sent      time.Time // no later than Redis got the request
+	Server    *batch.Server
+	SettledAt time.Time // the server's
+	Granted   Granted
+	Sighting  Sighting
+	Status    *Status
+	Loss      Loss
+	Err       error
+	MayHold   bool // Redis may have a place or a lease under the id
 }
 
 // Grant asks for the name.
@@ -119,7 +126,7 @@ func ReadAnswer(result batch.Result) Answer {
 		_, raised := errors.AsType[batch.ScriptError](result.Err)
 		return Answer{Err: Classify(result.Err), MayHold: result.MaybeApplied || raised && !batch.Transient(result.Err)}
 	}
-	a, r := Answer{Sent: result.Sent}, reply.Read(result.Reply)
+	a, r := Answer{Sent: result.Sent, Server: result.Server, SettledAt: result.Server.SettledAt()}, reply.Read(result.Reply)
 	word := "granted"
 	if r.IsText() {
 		word = r.Text()
@@ -134,9 +141,10 @@ func ReadAnswer(result batch.Result) Answer {
 			r.Reject()
 		}
 	case "waiting":
-		a.Kind, a.MayHold, a.Sighting = AnswerWaiting, true, readSighting(&r)
+		a.Kind, a.MayHold, a.Sighting = AnswerWaiting, true, readSighting(&r, result.Server)
 	case "absent":
-		a.Kind, a.Sighting = AnswerAbsent, readSighting(&r)
+		a.Kind, a.Sighting = AnswerAbsent, readSighting(&r, result.Server)
+		a.Sighting.EndedID, a.Sighting.EndedToken = r.Text(), r.Int()
 	case "lapsed":
 		a.Kind, a.MayHold = AnswerLapsed, true
 	case "unfinished":
@@ -151,14 +159,16 @@ func ReadAnswer(result batch.Result) Answer {
 		return Answer{Err: r.Err(), MayHold: true}
 	case a.Kind == AnswerGranted && result.Unconfirmed != nil:
 		return Answer{Err: Classify(result.Unconfirmed), MayHold: true}
+	case a.Kind == AnswerGranted && result.Server.Replaced():
+		return Answer{Err: ErrReplaced, MayHold: true}
 	}
 	return a
 }
 
-func readSighting(r *reply.Reader) Sighting {
+func readSighting(r *reply.Reader, server *batch.Server) Sighting {
 	return Sighting{
 		Token: r.Int(), FreeIn: readMillis(r), Renewable: readMillis(r), Birth: r.Int(),
-		ID: r.Text(), Released: r.Bool(), AskIn: readMillis(r),
+		ID: r.Text(), Released: r.Bool(), AskIn: readMillis(r), Server: server,
 	}
 }
 

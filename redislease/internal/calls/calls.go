@@ -19,6 +19,8 @@ var (
 	ErrUnavailable = errors.New("Redis is unavailable") //nolint:staticcheck // Redis is a proper name
 	// ErrNoAnswer is the outage of a Redis that has not failed a call either.
 	ErrNoAnswer = Unavailable(errors.New("no answer yet"))
+	// ErrReplaced stands for a success that came from a server which has been replaced.
+	ErrReplaced = Unavailable(errors.New("the answer came from a server that has been replaced"))
 )
 
 // Unavailable marks an error as one that may pass.

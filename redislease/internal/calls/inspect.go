@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"strings"
 	"time"
 
 	"github.com/fencepost/fencepost/internal/batch"
@@ -10,6 +11,7 @@ import (
 var (
 	inspectScript = batch.ForMany("lease/inspect")
 	holdersScript = batch.ForMany("lease/holders")
+	sweepScript   = batch.ForMany("lease/sweep")
 	revokeScript  = batch.ForMany("lease/revoke")
 )
 
@@ -20,6 +22,7 @@ type Status struct {
 	Waiters, Holders, Limit, Slot  int
 	Remaining, TTL, Delay          time.Duration
 	Revoked, Provisional, Released bool
+	Pinned                         bool // the name is free, but its key has no expiry: see Sweep
 	Owner, Label                   string
 }
 
@@ -27,7 +30,7 @@ type Status struct {
 func readStatus(word string, r *reply.Reader) Status {
 	s := Status{Held: word == "held", Cooling: word == "cooling", Token: r.Int(), Waiters: int(r.Int())}
 	if word == "free" {
-		s.LastToken = s.Token
+		s.LastToken, s.Pinned = s.Token, r.Bool()
 		return s
 	}
 	if !s.Held && !s.Cooling {
@@ -61,9 +64,14 @@ func ReadHolders(value any) (holders []Status, err error) {
 	return holders, r.Err()
 }
 
-// Revoke makes a holder's next renewal fail.
-func Revoke(key string, token int64) *batch.Op {
-	return &batch.Op{Script: revokeScript, Keys: []string{key}, Args: []any{token}, Confirm: true}
+// Sweep gives a pinned key its expiry again, if its holder has died.
+func Sweep(key string) *batch.Op {
+	return &batch.Op{Script: sweepScript, Keys: []string{key}, Rank: batch.Background}
+}
+
+// Revoke makes a holder's next renewal fail, and says so on a channel.
+func Revoke(key, channel string, token int64) *batch.Op {
+	return &batch.Op{Script: revokeScript, Shared: []string{channel}, Keys: []string{key}, Args: []any{token}, Confirm: true}
 }
 
 // ReadRevocation returns nil if the token was a holder's, and otherwise the name's status.
@@ -74,3 +82,6 @@ func ReadRevocation(value any) (*Status, error) {
 	status, err := ReadStatus(value)
 	return &status, err
 }
+
+// ReadRevokedID reads the message of a revocation, and reports false for any other.
+func ReadRevokedID(message string) (string, bool) { return strings.CutSuffix(message, " revoked") }

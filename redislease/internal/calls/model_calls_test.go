@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,12 @@ func (m *modelName) sighted(kind AnswerKind, stoppedShort bool) Answer {
 		s.ID = several
 	} else if !s.Released {
 		s.ID = m.holders[0].id
+	}
+	if s.ID == "" {
+		s.ID = "-"
+	}
+	if kind == AnswerAbsent {
+		s.EndedID, s.EndedToken = cmp.Or(m.endedID, "-"), m.endedToken
 	}
 	if stoppedShort {
 		s.AskIn = 0
@@ -129,7 +136,7 @@ func (m *modelName) grant(r modelRequest) Answer {
 	switch {
 	case open && m.admits(r.Limit()):
 		return granted(m.give(&r, r.MinHold))
-	case r.period == 0 && stoppedShort:
+	case r.period == 0 && (stoppedShort || m.settling && m.admits(r.Limit())):
 		return Answer{Kind: AnswerUnfinished}
 	case r.period == 0:
 		return Answer{Kind: AnswerHeld, Status: new(m.status())}
@@ -141,6 +148,7 @@ func (m *modelName) grant(r modelRequest) Answer {
 	if m.birth == 0 {
 		m.birth = m.micros
 	}
+	m.stored = true
 	r.expires, r.listening = m.now()+r.period, m.subscribed[r.Channel]
 	m.line = append(m.line, &r)
 	return m.sighted(AnswerWaiting, stoppedShort)
@@ -196,10 +204,18 @@ func (m *modelName) resume(r modelRequest, e *asker) Answer {
 	return granted(h)
 }
 
-func (m *modelName) release(from Sender, id string, token, floor int64) (r Released) {
+func (m *modelName) release(from *modelRequest, id string, token, floor int64) (r Released) {
 	h := m.holder(id)
 	if repeated := h == nil && m.spent == id || h != nil && h.released; !repeated {
 		r.Loss = m.lossFor(id, token)
+	}
+	if r.Loss == Taken && m.token == 0 {
+		r.Loss = Gone
+	}
+	if (r.Loss == Taken || r.Loss == Gone) && token != 0 && from.Kind == (Kind{}) {
+		if m.endedID = id; m.token < token {
+			m.endedToken = max(m.endedToken, token)
+		}
 	}
 	switch {
 	case h == nil:
@@ -231,10 +247,45 @@ func (m *modelName) release(from Sender, id string, token, floor int64) (r Relea
 // revoke reports whether the token was a holder's.
 func (m *modelName) revoke(token int64) bool {
 	for _, h := range m.counted() {
-		if h.Token == token && !h.released {
+		if h.Token == token {
+			if h.released {
+				m.holders = slices.DeleteFunc(m.holders, func(other *modelHolder) bool { return other == h })
+				return true
+			}
+			if m.now() >= h.expires {
+				h.holdUntil = 0
+			}
 			h.revoked, h.provisional = true, false
+			m.published = append(m.published, "revocations "+h.id+" revoked")
 			return true
 		}
 	}
 	return false
+}
+
+// mayRetake holds taking back to L13, for a lease that is not live. The script knows less of
+// when the last grant was than the model does, so unless must is set it may also refuse.
+func (m *modelName) mayRetake(id string, token, grantedAt, notAfter int64) (may, must bool) {
+	if h := m.holder(id); h != nil {
+		may = h.Token == token && !h.revoked && !h.released && m.now() < notAfter
+		return may, may
+	}
+	unexpired := slices.ContainsFunc(m.holders, func(h *modelHolder) bool { return m.now() < max(h.expires, h.holdUntil) })
+	slack := int64(100_000)
+	if m.kept {
+		slack = 10_000 // the test's clock steps back
+	}
+	may = m.now() < notAfter && m.spent != id && m.endedID != id && !unexpired && max(m.token, m.floor) < token && (m.token == 0 || m.lastGrant < grantedAt+slack)
+	return may, may && (m.token == 0 || !m.kept && m.token < grantedAt)
+}
+
+func (m *modelName) retake(r modelRequest, token int64) {
+	if h := m.holder(r.id); h != nil {
+		m.extend(h)
+	} else {
+		m.holders, r.retakes = nil, token
+		m.give(&r, r.MinHold)
+		m.lastGrant = 0 // as it was on the earlier server
+	}
+	m.endedID, m.endedToken = r.id, max(m.endedToken, token)
 }

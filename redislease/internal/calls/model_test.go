@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,11 +15,12 @@ import (
 
 // world is what a script can see besides its records, and what it publishes.
 type world struct {
-	micros     int64
-	subscribed map[string]bool // by channel
-	placesLeft int             // that this script may still deal with
-	published  []string
-	looked     *modelName // the full name whose place the last heartbeat of this script kept
+	micros            int64
+	settling, pinning bool
+	subscribed        map[string]bool // by channel
+	placesLeft        int             // that this script may still deal with
+	published         []string
+	looked            *modelName // the full name whose place the last heartbeat of this script kept
 }
 
 func (w *world) now() int64 { return w.micros / 1000 }
@@ -29,6 +31,7 @@ type modelRequest struct {
 	Kind
 	id, label                    string
 	ttl, delay, period, minToken int64
+	retakes                      int64 // this token
 	seen                         Sighting
 
 	expires, beat     int64
@@ -57,6 +60,10 @@ type modelName struct {
 	token, floor int64
 	stored, kept bool
 	wide         bool // it needs format 2
+
+	lastGrant  int64 // when it was, in microseconds
+	endedID    string
+	endedToken int64
 
 	line       []*modelRequest
 	birth      int64
@@ -134,9 +141,10 @@ func (m *modelName) mint(r *modelRequest) *modelHolder {
 	if r.Tokens == "clock" {
 		token = max(token, m.micros)
 	}
-	if token > keys.MaxToken {
+	if token = cmp.Or(r.retakes, token); token > keys.MaxToken {
 		return nil
 	}
+	m.lastGrant = m.micros
 	m.token, m.floor, m.stored, m.kept = token, 0, true, m.kept || r.Tokens == "counter"
 	return &modelHolder{modelRequest: r, Granted: Granted{Token: token}, expires: m.now() + r.ttl}
 }
@@ -212,7 +220,7 @@ func (m *modelName) due() (due *modelRequest, stoppedShort bool) {
 
 // moveLine serves places in order while they are admitted. It is open if nobody is left who is due.
 func (m *modelName) moveLine(serve func(*modelRequest) bool) (open, stoppedShort bool) {
-	for served := 0; m.admits(MaxLimit); served++ {
+	for served := 0; m.admits(MaxLimit) && !m.settling; served++ {
 		due, stoppedShort := m.due()
 		switch {
 		case due == nil:

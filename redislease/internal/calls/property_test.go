@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -68,8 +69,9 @@ type trial struct {
 // asker is a grant request that was made, and the last token that it was told.
 type asker struct {
 	modelRequest
-	claim *Claim
-	token int64
+	claim     *Claim
+	token     int64
+	grantedAt int64 // or earlier
 }
 
 // move is an operation, and a comparison of its result with the model's.
@@ -121,7 +123,7 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 
 func (tr *trial) newAsker() *asker {
 	r, who := tr.random, tr.random.IntN(4)
-	a := &asker{modelRequest: modelRequest{
+	a := &asker{grantedAt: tr.world.micros, modelRequest: modelRequest{
 		Sender: Sender{Tokens: "clock", Owner: fmt.Sprint("owner ", who), Channel: fmt.Sprint("channel ", who)},
 		id:     fmt.Sprintf("%012d", len(tr.askers)),
 		ttl:    pick[int64](r, 1000, 30_000, 30_000, 30_000, 65_000), delay: pick[int64](r, 0, 10_000, 10_000),
@@ -193,7 +195,7 @@ func plainly(done func(Answer)) func(Answer) {
 
 func (tr *trial) nextMove() move {
 	r := tr.random
-	kind := r.IntN(21)
+	kind := r.IntN(23)
 	if kind < 6 || len(tr.askers) == 0 {
 		a := tr.newAsker()
 		name := a.claim.Key[0]
@@ -223,7 +225,7 @@ func (tr *trial) nextMove() move {
 		floor := pick(r, 0, 0, 0, 0, 0, 0, 0, 500, tr.world.micros+100e6)
 		return newMove(fmt.Sprint("release ", text, " floor ", floor),
 			func(done func(Released)) *batch.Op { return a.claim.Release(token, floor, done) },
-			func() Released { return tr.names[name].release(a.Sender, a.id, token, floor) })
+			func() Released { return tr.names[name].release(&a.modelRequest, a.id, token, floor) })
 	case kind < 16:
 		return newMove("renew "+text,
 			func(done func(Renewal)) *batch.Op { return a.claim.Renew(token, time.Time{}, done) },
@@ -231,10 +233,12 @@ func (tr *trial) nextMove() move {
 	case kind < 17 && r.IntN(2) == 0:
 		return newMove("revoke "+text,
 			func(done func(bool)) *batch.Op {
-				return &batch.Op{Script: revokeScript, Keys: a.claim.Key[:], Args: []any{token},
+				return &batch.Op{Script: revokeScript, Shared: []string{"revocations"}, Keys: a.claim.Key[:], Args: []any{token},
 					Done: func(r batch.Result) { done(r.Reply == "revoked") }}
 			},
 			func() bool { return tr.names[name].revoke(token) })
+	case kind > 20 && a.Limit() == 1:
+		return tr.retake(a)
 	case kind == 20:
 		return tr.resume(a)
 	}
@@ -250,6 +254,34 @@ func (tr *trial) resume(exporter *asker) move {
 		func() Answer { return tr.names[e.claim.Key[0]].resume(a.modelRequest, e) })
 }
 
+// retake takes back a lease that the name once had, or one that only an earlier server knew.
+func (tr *trial) retake(a *asker) move {
+	r, grantedAt := tr.random, a.grantedAt
+	if a.token == 0 || r.IntN(2) == 0 {
+		if a = tr.newAsker(); a.Limit() > 1 {
+			return tr.inspect(a.claim.Key[0])
+		}
+		grantedAt = tr.world.micros - pick[int64](r, 0, 500e3, 50e6)
+		a.token = pick(r, grantedAt, grantedAt, tr.names[a.claim.Key[0]].token+1, 7)
+	}
+	name, token, notAfter := a.claim.Key[0], min(a.token, keys.MaxToken), tr.world.now()+pick[int64](r, 0, 30_000, 30_000, 30_000)
+	var got Renewal
+	op := a.claim.retake(nil, Retake{Token: token, Label: a.label, Hold: a.MinHold}, grantedAt, notAfter, func(r Renewal) { got = r })
+	return move{fmt.Sprint("retake ", name, " ", a.id, " ", token, " granted at ", grantedAt), op, func(result batch.Result) error {
+		op.Done(result)
+		m := tr.names[name]
+		want := m.renew(a.id, token)
+		if may, must := m.mayRetake(a.id, token, grantedAt, notAfter); want.Loss != "" && (must || may && got.Retaken) {
+			want = Renewal{Retaken: true}
+			m.retake(a.modelRequest, token)
+		}
+		if got != want {
+			return fmt.Errorf("the script replied %v, and the model %+v", result.Reply, want)
+		}
+		return nil
+	}}
+}
+
 func (tr *trial) holders(name string) move {
 	return newMove("holders "+name, func(done func([]Status)) *batch.Op {
 		return &batch.Op{Script: holdersScript, Keys: []string{name}, Done: func(r batch.Result) {
@@ -263,9 +295,18 @@ func (tr *trial) inspect(name string) move {
 	return newMove("inspect "+name, func(done func(Status)) *batch.Op {
 		return &batch.Op{Script: inspectScript, Keys: []string{name}, Done: func(r batch.Result) {
 			status, _ := ReadStatus(r.Reply)
+			status.Pinned = false
 			done(status)
 		}}
 	}, func() Status { return tr.names[name].status() })
+}
+
+func conditions(pinning, settling bool) string {
+	flags := map[bool]string{true: "p"}[pinning] + map[bool]string{true: "s"}[settling]
+	if flags == "" {
+		return ""
+	}
+	return flags + "  "
 }
 
 // run sends moves as one call of their script.
@@ -284,7 +325,7 @@ func (tr *trial) run(moves ...move) error {
 			subscribed += channel
 		}
 	}
-	args = append(args, tr.world.micros/1e6, tr.world.micros%1e6, subscribed)
+	args = append(args, conditions(tr.world.pinning, tr.world.settling), tr.world.micros/1e6, tr.world.micros%1e6, subscribed)
 	out, err := tr.scripts[moves[0].op.Script].Run(tr.t.Context(), tr.rdb, names, args...).Slice()
 	if err != nil {
 		tr.t.Fatal(err)
@@ -310,6 +351,8 @@ func (tr *trial) run(moves ...move) error {
 	return nil
 }
 
+var pinnedState = regexp.MustCompile(`^(1.|2)p`)
+
 // checkRecord holds a name to L2 and L7: its counter is its last token, it has no
 // stray fields, and its key lasts as long as it matters and not much longer.
 func (tr *trial) checkRecord(name string, granted bool) error {
@@ -319,7 +362,7 @@ func (tr *trial) checkRecord(name string, granted bool) error {
 		return fmt.Errorf("the counter is %q after token %d", fields["n"], m.token)
 	}
 	state := fields["s"]
-	for _, field := range strings.Fields("s n o > < b p") {
+	for _, field := range strings.Fields("s n o > < b p e") {
 		delete(fields, field)
 	}
 	if m.floor > 0 {
@@ -350,6 +393,10 @@ func (tr *trial) checkRecord(name string, granted bool) error {
 		return fmt.Errorf("a line of %d has the fields %q", len(m.line), fields)
 	case !m.stored:
 		return nil
+	case granted && tr.world.pinning && len(m.counted()) > 0 && expiry != 0:
+		return fmt.Errorf("a key that was granted near to eviction expires at %d", expiry)
+	case pinnedState.MatchString(state) && set && expiry == 0 && len(m.holders) > 0:
+		return nil
 	case !set || m.kept != (expiry == 0):
 		return fmt.Errorf("the key's expiry is %d (set: %v), and the counter is kept: %v", expiry, set, m.kept)
 	case !m.kept && (expiry <= needed || expiry > max(needed, now)+slack):
@@ -376,6 +423,8 @@ func (tr *trial) disturb() {
 		tr.world.subscribed[channel] = !tr.world.subscribed[channel]
 	case 17:
 		tr.forget(tr.someName())
+	case 19, 20, 21:
+		tr.world.pinning, tr.world.settling = r.IntN(3) == 0, r.IntN(5) == 0
 	case 18: // a record need not have a counter
 		tr.rdb.HDel(tr.t.Context(), tr.someName(), "n")
 	}
@@ -412,7 +461,7 @@ func disagreement(t *testing.T, rdb *redis.Client, names []string, firstSeed, se
 	for name, script := range map[string]*batch.Script{
 		"grant": grantScript, "heartbeat": heartbeatScript, "renew": renewScript,
 		"release": releaseScript, "revoke": revokeScript, "inspect": inspectScript,
-		"resume": resumeScript, "holders": holdersScript,
+		"retake": retakeScript, "resume": resumeScript, "holders": holdersScript,
 	} {
 		source := strings.Replace(lua.Script("lease/"+name), "placesLeft = 128", fmt.Sprint("placesLeft = ", placesPerScript), 1)
 		replaced = replaced || strings.Contains(source, sound)
@@ -472,17 +521,22 @@ func TestModelCatchesBrokenScripts(t *testing.T) {
 		}
 	}
 	catches(exclusiveNames, map[string]breakage{
-		"no takeover delay":                    {"expiresAt(holder) + holder.delay,", "expiresAt(holder),", 0},
-		"an expired lease is extended":         {"PROVISIONAL) and nowMillis < expiresAt(holder)", "PROVISIONAL)", 0},
-		"the floor is ignored":                 {"record.floor + 1,", "0,", 0},
-		"anyone's release frees the name":      {"record.holder.id == id and ", "", 0},
-		"a newcomer jumps an uncleared line":   {"stoppedShort and UNFINISHED or CLEAR", "CLEAR", 0},
-		"a place that is back has no turn":     {"if wasPassedOver(earlier) then", "if false then", 35},
-		"a place is left behind":               {"if place then removePlace(record, place) end", "", 0},
-		"a hand-off lasts a full TTL":          {"PROVISIONAL, place.expires,", "PROVISIONAL, nowMillis + place.ttl,", 0},
-		"the shortcut grants a spent id":       {" or lastId == id then", " then", 18},
-		"the shortcut sets no expiry":          {"if keyExpiry(last / 1000, 0) < expiry then", "if last == 0 then", 4},
-		"the shortcut renews an expired lease": {" or plainNow >= since + ttl", "", 8},
+		"no takeover delay":                              {"expiresAt(holder) + holder.delay,", "expiresAt(holder),", 0},
+		"an expired lease is extended":                   {"PROVISIONAL) and nowMillis < expiresAt(holder)", "PROVISIONAL)", 0},
+		"a settling server grants":                       {"while not settling and ", "while ", 0},
+		"a lease is taken back over an unexpired holder": {"if nowMillis < math.max(expiresAt(holder), holder.holdUntil) then", "if false then", 0},
+		"a lease is taken back over a later grant":       {"return record.token < grantedAt + SLACK and (not record.kept or", "return (true or", 0},
+		"a lease is taken back too late":                 {"if nowMillis >= notAfter + 0 then return loss end", "", 0},
+		"a key keeps its expiry near to eviction":        {"record.kept or record.pinned then return", "record.kept then return", 0},
+		"the floor is ignored":                           {"record.floor + 1,", "0,", 0},
+		"anyone's release frees the name":                {"record.holder.id == id and ", "", 0},
+		"a newcomer jumps an uncleared line":             {"stoppedShort and UNFINISHED or CLEAR", "CLEAR", 0},
+		"a place that is back has no turn":               {"if wasPassedOver(earlier) then", "if false then", 35},
+		"a place is left behind":                         {"if place then removePlace(record, place) end", "", 0},
+		"a hand-off lasts a full TTL":                    {"PROVISIONAL, place.expires,", "PROVISIONAL, nowMillis + place.ttl,", 0},
+		"the shortcut grants a spent id":                 {" or lastId == id then", " then", 18},
+		"the shortcut sets no expiry":                    {"if keyExpiry(last / 1000, 0) < expiry then", "if last == 0 then", 4},
+		"the shortcut renews an expired lease":           {" or plainNow >= since + ttl", "", 8},
 	})
 	catches(everyKindNames, map[string]breakage{
 		"a newcomer's limit is ignored":   {"count < limit and ", "", 0},

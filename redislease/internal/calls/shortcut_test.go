@@ -19,13 +19,13 @@ func TestRenewalShortcutMatchesTheGeneralWay(t *testing.T) {
 		const id, since = "000000000001", int64(1798199309999) // a millisecond before the key's expiry steps
 		rdb, source := servertest.Client(t, s), lua.Script("lease/renew")
 		short := redis.NewScript(fmt.Sprintf(sandbox, source))
-		general := redis.NewScript(fmt.Sprintf(sandbox, strings.Replace(source, "(plainRenew,", "(nil,", 1)))
+		general := redis.NewScript(fmt.Sprintf(sandbox, strings.Replace(source, "and plainRenew,", "and nil,", 1)))
 		if short.Hash() == general.Hash() {
 			t.Fatal("the shortcut was not taken out")
 		}
 		renew := func(script *redis.Script, state string, token, now int64) string {
 			rdb.HSet(t.Context(), "name", "s", state)
-			out, err := script.Run(t.Context(), rdb, []string{"name"}, id, token, now/1000, now%1000*1000, "").Result()
+			out, err := script.Run(t.Context(), rdb, []string{"name"}, id, token, "", now/1000, now%1000*1000, "").Result()
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -49,8 +49,18 @@ func NewTerms(t Terms) *Terms {
 	t.join = []string{ttl, delay, t.Owner, period + " " + t.Channel}
 	t.try = []string{ttl, delay, t.Owner, "0 " + t.Channel}
 	t.heartbeat = []string{period, t.Channel, decimal(millis(t.MinHold))}
-	t.release = []string{t.Channel}
+	if t.release = []string{t.Channel}; t.Kind != (Kind{}) {
+		t.release = t.releaseWith(0)
+	}
 	return &t
+}
+
+func (t *Terms) releaseWith(floor int64) []string {
+	kind := "plain"
+	if t.Kind != (Kind{}) {
+		kind = "other"
+	}
+	return []string{t.Channel, decimal(floor), t.Tokens, kind}
 }
 
 // Period is how long a place in line lasts without a heartbeat.

@@ -21,7 +21,7 @@ type Keeper struct {
 	// Life ends when failed releases are no longer to be repeated.
 	Life context.Context
 	// HandOff takes the messages that come back with a release.
-	HandOff func(message string)
+	HandOff func(message string, from *batch.Server)
 	// Releasing counts the releases that have not finished.
 	Releasing func(change int)
 
@@ -43,7 +43,9 @@ type Grant struct {
 
 	mu    sync.Mutex
 	token int64 // 0 until Hold
+	label string
 	renewing
+	retaking
 	releasing
 }
 
@@ -54,17 +56,26 @@ func (k *Keeper) NewGrant(key string, terms *calls.Terms) *Grant {
 	return g
 }
 
-// Hold starts the upkeep of a lease that Redis has granted, and returns its local
-// deadline. That counts from sent, for a place's period if the lease is provisional
-// and otherwise for the TTL. It is renewed in the background unless manual is set.
-func (g *Grant) Hold(h Holder, token int64, sent, now time.Time, provisional, manual bool) time.Time {
+// Start is how a lease began.
+type Start struct {
+	Token       int64
+	Label       string
+	Server      *batch.Server
+	Sent, Now   time.Time // its deadline counts from Sent
+	Provisional bool      // for a place's period, not the TTL
+	Manual      bool      // it is not renewed in the background
+}
+
+// Hold starts the upkeep of a lease that Redis has granted, and returns its local deadline.
+func (g *Grant) Hold(h Holder, s Start) time.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.holder, g.token, g.manual, g.owes = h, token, manual, owesRelease
-	if provisional {
-		g.inherit(sent, now)
+	g.holder, g.token, g.label, g.manual, g.owes = h, s.Token, s.Label, s.Manual, owesRelease
+	g.server, g.granted = s.Server, s.Now
+	if s.Provisional {
+		g.inherit(s.Sent, s.Now)
 	} else {
-		g.extend(sent)
+		g.extend(s.Sent)
 	}
 	g.arm()
 	return g.deadline

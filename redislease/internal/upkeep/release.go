@@ -5,7 +5,7 @@ import "github.com/fencepost/fencepost/redislease/internal/calls"
 // This file has every rule for giving an id back (L7):
 //
 //  1. An id that got no lease is given back once it is retired, if a grant request
-//     may have got something under it. Heartbeats and renewals never get anything
+//     may have got something under it. Heartbeats and plain renewals never get anything
 //     that the id did not have. A request to resume is not counted, since only the
 //     holder of an exported lease can say that its work has stopped (L5).
 //  2. An id that got a lease is given back only by Release, and never if it was
@@ -111,9 +111,11 @@ func (g *Grant) Outcome(r *Release) (calls.Loss, error) {
 // showsLoss reports whether a release's answer proves that the lease was lost while
 // in use (L5). A revocation does. That the name is another's does only if no earlier
 // copy of the release can have freed it, and the lease should still have been live.
+// A lease that could have been taken back just then was not lost (L13).
 func (g *Grant) showsLoss(r releaseResult) bool {
 	onlyCopy := g.releases == 1 && !r.firstCopy.IsZero()
-	return r.loss == calls.Revoked || g.owes == owesRelease && onlyCopy && r.firstCopy.Before(g.deadline)
+	forgotten := r.loss == calls.Gone && r.server != g.server && g.mayRetake(g.server, r.firstCopy)
+	return r.loss == calls.Revoked || g.owes == owesRelease && onlyCopy && !forgotten && r.firstCopy.Before(g.deadline)
 }
 
 func (g *Grant) startRelease(floor int64) *Release {

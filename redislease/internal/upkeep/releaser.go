@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/redislease/internal/calls"
 	"github.com/fencepost/fencepost/redislease/internal/schedule"
 )
@@ -29,9 +30,10 @@ type Release struct {
 
 type releaseResult struct {
 	loss      calls.Loss
-	firstCopy time.Time // when the first copy was answered, if that is the answer that told of the loss
-	arrived   bool      // Redis has it
-	err       error     // why not
+	server    *batch.Server // that told of it
+	firstCopy time.Time     // when the first copy was answered, if that is the answer that told of the loss
+	arrived   bool          // Redis has it
+	err       error         // why not
 	settled   bool
 }
 
@@ -75,7 +77,7 @@ func (r *Release) answered(got calls.Released) {
 	if got.Err == nil {
 		r.failures = 0
 		for _, message := range got.Messages {
-			k.HandOff(message)
+			k.HandOff(message, got.Server)
 		}
 		r.record(got, now, !got.Unfinished)
 		if got.Unfinished { // L9: the line moves only while somebody calls
@@ -108,7 +110,7 @@ func (r *Release) record(got calls.Released, now time.Time, settle bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if res := &r.result; !res.arrived {
-		res.loss, res.arrived, res.err = got.Loss, got.Err == nil, got.Err
+		res.loss, res.server, res.arrived, res.err = got.Loss, got.Server, got.Err == nil, got.Err
 		if r.copies == 1 && res.arrived {
 			res.firstCopy = now
 		}

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"errors"
 	"time"
 
 	"github.com/fencepost/fencepost/internal/batch"
@@ -11,10 +12,13 @@ import (
 // extendAfter spares a handed-over lease its extension if the work is brief.
 const extendAfter = 100 * time.Millisecond
 
+var errPremature = calls.Unavailable(errors.New("the server has changed, and the lease is being taken back"))
+
 // renewing is the part of a Grant that keeps it alive.
 type renewing struct {
 	holder      Holder // nil before Hold and after Stop
 	deadline    time.Time
+	confirmed   time.Time // when the request that it counts from was sent
 	renewAt     time.Time
 	alarm       schedule.Entry
 	renewal     *batch.Op // the latest unanswered one
@@ -31,6 +35,8 @@ type Renewal struct {
 	Loss     calls.Loss
 	Err      error
 	Outdated bool // it failed, but a later one has succeeded
+	Retaken  bool
+	Moved    *batch.Server // if another server than before confirmed it
 }
 
 // Stop ends the renewals for good.
@@ -45,7 +51,6 @@ func (g *Grant) LeaveRenewalToHolder() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.manual = true
-	g.keeper.renewals.Remove(&g.alarm)
 }
 
 // Renew sends a renewal now, unless the grant has stopped. The channel gets its
@@ -72,34 +77,43 @@ func (g *Grant) Tick() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	if g.holder == nil || g.manual || !now.Before(g.deadline) {
+	if !g.renewsItself() || !now.Before(g.deadline) {
 		return
 	}
 	if !now.Before(g.renewAt) {
-		// If this one hangs, another goes while there is still time.
-		g.renewAt = now.Add(min(max(g.deadline.Sub(now)/3, 5*time.Millisecond), 2*time.Second))
-		if g.renewal == nil || !g.renewal.Queued() {
-			g.sendRenewal(now, nil)
-		}
+		g.renewNow(now)
 	}
 	g.arm()
 }
 
-// renewed takes Redis's answer to a renewal, on a flight's goroutine.
-func (g *Grant) renewed(op *batch.Op, asked time.Time, answer calls.Renewal) {
+// sentRenewal is what a Grant remembers of one until it is answered.
+type sentRenewal struct {
+	op     *batch.Op
+	asked  time.Time
+	server *batch.Server // the grant's, then
+}
+
+// renewed takes Redis's answer to a renewal, on a flight's goroutine. It returns the
+// error for a caller who waits for it.
+func (g *Grant) renewed(sent *sentRenewal, answer calls.Renewal) error {
 	g.mu.Lock()
 	now, holder := time.Now(), g.holder
 	if holder == nil || !now.Before(g.deadline) { // a reply that comes after the deadline revives nothing
 		g.mu.Unlock()
-		return
+		return answer.Err
 	}
-	if g.renewal == op {
+	if g.renewal == sent.op {
 		g.renewal = nil
 	}
-	r := Renewal{Latency: now.Sub(asked), Loss: answer.Loss, Err: answer.Err}
+	if g.isPremature(*sent, answer, now) { // Confirm sees to it
+		g.mu.Unlock()
+		return errPremature
+	}
+	r := Renewal{Latency: now.Sub(sent.asked), Loss: answer.Loss, Err: answer.Err, Retaken: answer.Retaken}
 	switch {
 	case answer.Err != nil:
-		r.Outdated = !g.provisional && !calls.SafeUntil(asked, g.Terms.TTL).After(g.deadline)
+		g.followMove(*sent, answer)
+		r.Outdated = !g.provisional && !sent.asked.After(g.confirmed) && !g.isOutdated()
 		if !r.Outdated {
 			g.failures++
 			g.renewAt = now.Add(calls.RetryIn(int(g.failures), min(g.deadline.Sub(now)/3, time.Second)))
@@ -107,31 +121,60 @@ func (g *Grant) renewed(op *batch.Op, asked time.Time, answer calls.Renewal) {
 	case answer.Loss != "":
 		g.stop()
 	default:
+		if g.server != answer.Server {
+			g.server, r.Moved = answer.Server, answer.Server
+		}
 		g.extend(answer.Sent)
-		if g.renewal != nil && !g.awaited && g.renewal.Withdraw() { // a repeat would only hold up other leases
-			g.renewal = nil
+		if g.renewal != nil && !g.awaited { // a repeat would only hold up other leases
+			g.withdraw()
 		}
 	}
 	g.arm()
 	r.Deadline = g.deadline
 	g.mu.Unlock()
 	holder.Renewed(r)
+	return answer.Err
 }
 
 // The methods below need mu held.
 
-func (g *Grant) sendRenewal(now time.Time, done chan<- error) {
-	var op *batch.Op
-	op = g.Claim.Renew(g.token, g.deadline, func(answer calls.Renewal) {
-		if g.renewed(op, now, answer); done != nil {
-			done <- answer.Err
-		}
-	})
-	if done != nil {
-		op.Overdue = func(r batch.Result) { done <- calls.Classify(r.Err) }
+func (g *Grant) renewsItself() bool { return g.holder != nil && (!g.manual || g.isOutdated()) }
+
+func (g *Grant) renewNow(now time.Time) {
+	// If this one hangs, another goes while there is still time.
+	g.renewAt = now.Add(min(max(g.deadline.Sub(now)/3, 5*time.Millisecond), 2*time.Second))
+	if g.renewal == nil || !g.renewal.Queued() {
+		g.sendRenewal(now, nil)
 	}
-	g.renewal, g.awaited = op, done != nil
-	g.keeper.Submit(op)
+}
+
+func (g *Grant) sendRenewal(now time.Time, done chan<- error) {
+	sent := &sentRenewal{asked: now, server: g.server}
+	answered := func(answer calls.Renewal) {
+		if err := g.renewed(sent, answer); done != nil {
+			done <- err
+		}
+	}
+	if g.mayRetake(g.server, now) {
+		sent.op = g.retake(now, answered)
+	} else {
+		sent.op = g.Claim.Renew(g.token, g.deadline, answered)
+	}
+	if done != nil {
+		sent.op.Overdue = func(r batch.Result) { done <- calls.Classify(r.Err) }
+	}
+	g.renewal, g.awaited = sent.op, done != nil
+	g.keeper.Submit(sent.op)
+}
+
+// withdraw takes back the latest renewal, if it has not left.
+func (g *Grant) withdraw() {
+	if g.renewal.Withdraw() {
+		if g.renewal.On != nil {
+			g.unanswered--
+		}
+		g.renewal = nil
+	}
 }
 
 // extend counts a full TTL from when a successful request was sent. Replies
@@ -139,20 +182,23 @@ func (g *Grant) sendRenewal(now time.Time, done chan<- error) {
 func (g *Grant) extend(sent time.Time) {
 	g.provisional, g.failures = false, 0
 	if deadline := calls.SafeUntil(sent, g.Terms.TTL); deadline.After(g.deadline) {
-		g.deadline = deadline
+		g.deadline, g.confirmed = deadline, sent
 		g.renewAt = sent.Add(min(g.Terms.RenewEvery, deadline.Sub(sent)*19/20))
+	}
+	if g.isOutdated() { // it crossed with Confirm
+		g.renewAt = sent
 	}
 }
 
 // inherit gives a handed-over lease the deadline of its place.
 func (g *Grant) inherit(sent, now time.Time) {
-	g.provisional = true
+	g.provisional, g.confirmed = true, sent
 	g.deadline = calls.SafeUntil(sent, g.Terms.Period())
 	g.renewAt = now.Add(min(extendAfter, g.Terms.RenewEvery, g.deadline.Sub(now)/8))
 }
 
 func (g *Grant) arm() {
-	if g.holder != nil && !g.manual {
+	if g.renewsItself() {
 		g.keeper.renewals.Set(&g.alarm, g.renewAt)
 	}
 }
@@ -161,7 +207,7 @@ func (g *Grant) stop() {
 	g.holder = nil
 	g.keeper.renewals.Remove(&g.alarm)
 	if g.renewal != nil {
-		g.renewal.Withdraw()
+		g.withdraw()
 		g.renewal = nil
 	}
 }

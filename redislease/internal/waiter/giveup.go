@@ -18,6 +18,8 @@ func (w *Waiter) GiveUpAt() time.Time {
 		return time.Time{}
 	case w.seenAt.IsZero() && w.trouble == nil:
 		return w.Began.Add(max(w.WaitLimit, FirstAnswerGrace))
+	case w.seen.FreeIn == 0 && w.settledAt.Add(FirstAnswerGrace).After(w.Began.Add(w.WaitLimit)):
+		return w.settledAt.Add(FirstAnswerGrace) // the name is not held, so it waits as TryAcquire would
 	}
 	return w.Began.Add(w.WaitLimit)
 }

@@ -13,6 +13,9 @@ type Input struct {
 	Answer  calls.Answer
 	ToGrant bool // the answer is to a grant request, not a heartbeat
 	HandOff calls.HandOff
+
+	NewServer  bool // the server of the last sighting has been replaced
+	Unverified bool // the hand-off may be from another server than that
 }
 
 // InputKind says which of an Input's fields is set.
@@ -27,9 +30,8 @@ const (
 
 // Step is what the waiter wants done, in this order.
 type Step struct {
-	NewID  bool // give the current id back, and make another
-	Send   Request
-	Listen bool // for hand-offs
+	NewID bool // give the current id back, and make another
+	Send  Request
 
 	// The wait ends with one of these.
 	Won     Win

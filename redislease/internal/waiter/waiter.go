@@ -50,8 +50,9 @@ type Waiter struct {
 	seenAt     time.Time      // when it arrived
 	seenSent   time.Time      // when its request was sent
 	waitOutEnd time.Time
-	newcomer   calls.Sighting // the latest of a record that was made anew meanwhile
-	lostTwice  bool           // and that one was lost too
+	placeUntil time.Time // Redis must have the id's place until then
+	settledAt  time.Time // of the server that last answered
+	lastToken  int64     // while waiting out: the name's at the first look, or the last while the server settled; or -1
 
 	inDoubt  bool      // a request that failed may have been granted
 	failures int       // in a row
@@ -79,12 +80,23 @@ func (w *Waiter) Failures() int { return w.failures }
 
 // Hear makes one transition.
 func (w *Waiter) Hear(n Input, now time.Time) Step {
+	s := w.transition(n, now)
+	if now.Before(w.settledAt) { // nothing is published when that ends
+		w.askAt = earlier(w.askAt, w.settledAt)
+	}
+	return s
+}
+
+func (w *Waiter) transition(n Input, now time.Time) Step {
 	if n.Kind == Answered {
 		if n.Answer.Kind == calls.AnswerFailed {
 			w.inDoubt = w.inDoubt || n.Answer.MayHold
 			return w.retry(n.Answer.Err, now)
 		}
-		if n.Answer.Kind != calls.AnswerGranted { // which may yet prove too late to use
+		if w.settledAt.Before(n.Answer.SettledAt) {
+			w.settledAt = n.Answer.SettledAt
+		}
+		if n.Answer.Kind != calls.AnswerGranted || now.Before(w.settledAt) { // else it may yet prove too late to use
 			w.failures, w.trouble, w.silent = 0, nil, time.Time{}
 		}
 	}
@@ -100,17 +112,17 @@ func (w *Waiter) Hear(n Input, now time.Time) Step {
 
 func (w *Waiter) joining(n Input, now time.Time) Step {
 	switch {
+	case n.Kind == Answered && n.Answer.Kind == calls.AnswerUnfinished && now.Before(w.settledAt):
+		return Step{}
 	case n.Kind == TimeToAsk, n.Kind == Answered && n.Answer.Kind == calls.AnswerUnfinished:
 		return w.ask(SendGrant, now)
 	case n.Kind == Answered && (n.Answer.Kind == calls.AnswerHeld || n.Answer.Kind == calls.AnswerLost):
 		return Step{Refusal: new(n.Answer)}
 	case n.Kind == HandedOff, n.Answer.Kind == calls.AnswerWaiting: // a message can outrun the answer
 		w.state = waiting
-		s := w.waiting(n, now)
-		s.Listen = s.Won.Token == 0
-		return s
+		return w.waiting(n, now)
 	}
-	return w.unplaced(n.Answer, now)
+	return w.unplaced(n, now)
 }
 
 func (w *Waiter) waiting(n Input, now time.Time) Step {
@@ -122,14 +134,17 @@ func (w *Waiter) waiting(n Input, now time.Time) Step {
 		// it lost. A heartbeat gets the lease only from the record that was seen.
 		return w.ask(SendCollect, now)
 	case n.Kind == HandedOff:
-		return w.takeHandOff(n.HandOff, now)
+		return w.takeHandOff(n, now)
 	case a.Kind != calls.AnswerWaiting:
-		return w.unplaced(a, now)
+		return w.unplaced(n, now)
 	case w.recordLost(a): // a slow copy of the request has joined the new record's line
 		w.waitOut(now)
 		return w.waitingOut(n, now)
 	default:
 		w.see(a, now)
+		if until := calls.SafeUntil(a.Sent, w.Terms.Period()); until.After(w.placeUntil) {
+			w.placeUntil = until
+		}
 		// Nothing is published when a takeover delay ends, so be there on time.
 		// If the script stopped short, that is at once.
 		w.askAt = earlier(a.Sent.Add(w.Terms.Period()/3), now.Add(a.Sighting.AskIn))
@@ -137,38 +152,19 @@ func (w *Waiter) waiting(n Input, now time.Time) Step {
 	}
 }
 
-// waitingOut takes no lease (L5). Its heartbeats only look for the holder's release.
-func (w *Waiter) waitingOut(n Input, now time.Time) Step {
-	absent := n.Kind == Answered && n.Answer.Kind == calls.AnswerAbsent
-	if absent {
-		w.seeNewcomer(n.Answer.Sighting, now)
-	}
-	released := absent && !w.lostTwice && n.Answer.Sighting.Released && n.Answer.Sighting.ID == w.seen.ID
-	if released || !now.Before(w.waitOutEnd) {
-		w.seen, w.newcomer, w.lostTwice = calls.Sighting{}, calls.Sighting{}, false
-		return w.rejoin(now)
-	}
-	var s Step
-	switch {
-	case n.Kind == TimeToAsk:
-		s = w.ask(SendHeartbeat, now)
-	case !absent: // a slow copy of the request got something, which must go back
-		s.NewID, w.placed = true, now
-	}
-	w.askAt = earlier(now.Add(w.Terms.Period()/3), w.waitOutEnd)
-	return s
-}
-
 // unplaced takes the answers that leave the id with no place.
-func (w *Waiter) unplaced(a calls.Answer, now time.Time) Step {
-	switch {
+func (w *Waiter) unplaced(n Input, now time.Time) Step {
+	switch a := n.Answer; {
+	case a.Kind == calls.AnswerGranted && now.Before(w.settledAt): // asking again keeps the lease until it may be used (L13)
+		w.askAt = now.Add(w.Terms.Period() / 3)
+		return Step{}
 	case a.Kind == calls.AnswerGranted && calls.SafeUntil(a.Sent, w.Terms.TTL).After(now):
 		return Step{Won: Win{Granted: a.Granted, Sent: a.Sent}}
 	case a.Kind == calls.AnswerGranted:
 		return w.retry(calls.Unavailable(fmt.Errorf("the grant took %v to arrive, and the TTL is %v", now.Sub(a.Sent), w.Terms.TTL)), now)
-	case a.Kind == calls.AnswerAbsent && w.recordLost(a):
+	case a.Kind == calls.AnswerAbsent && (w.recordLost(a) || w.wasPassedBy(a, now)):
 		w.waitOut(now)
-		return w.waitingOut(Input{Kind: Answered, Answer: a}, now)
+		return w.waitingOut(n, now)
 	case a.Kind == calls.AnswerAbsent:
 		w.see(a, now)
 	}
@@ -177,9 +173,10 @@ func (w *Waiter) unplaced(a calls.Answer, now time.Time) Step {
 
 // takeHandOff counts the lease from the heartbeat whose time is in the message,
 // so a message that is read late gives no time (L3).
-func (w *Waiter) takeHandOff(o calls.HandOff, now time.Time) Step {
+func (w *Waiter) takeHandOff(n Input, now time.Time) Step {
+	o := n.HandOff
 	sent := w.placed.Add(o.Beat)
-	if w.FullTTL || sent.After(now) || calls.SafeUntil(sent, w.Terms.Period()).Sub(now) < w.Terms.Period()/3 {
+	if w.FullTTL || n.Unverified || now.Before(w.settledAt) || sent.After(now) || calls.SafeUntil(sent, w.Terms.Period()).Sub(now) < w.Terms.Period()/3 {
 		return w.ask(SendCollect, now)
 	}
 	return Step{Won: Win{Granted: o.Granted, Sent: sent, Provisional: true}}
@@ -188,32 +185,10 @@ func (w *Waiter) takeHandOff(o calls.HandOff, now time.Time) Step {
 // rejoin starts afresh under a new id, so that nothing which was said about the
 // old place can be taken for news of the new one.
 func (w *Waiter) rejoin(now time.Time) Step {
-	w.state, w.placed, w.copies = joining, now, 0
+	w.state, w.placed, w.copies, w.placeUntil = joining, now, 0, time.Time{}
 	s := w.ask(SendGrant, now)
 	s.NewID = true
 	return s
-}
-
-// waitOut allows the last holder seen all that it could have had: it may have
-// been renewed just before the record was lost, which may have been just now.
-func (w *Waiter) waitOut(now time.Time) {
-	w.state, w.waitOutEnd = waitingOut, w.seenAt.Add(w.seen.FreeIn)
-	w.waitOutAtLeast(now.Add(w.seen.Renewable))
-}
-
-func (w *Waiter) waitOutAtLeast(until time.Time) {
-	if until.After(w.waitOutEnd) {
-		w.waitOutEnd = until
-	}
-}
-
-// seeNewcomer waits out the holder of the new record too, if that is lost in turn.
-func (w *Waiter) seeNewcomer(s calls.Sighting, now time.Time) {
-	if s.Token < w.newcomer.Token && w.newcomer.FreeIn > 0 {
-		w.lostTwice = true
-		w.waitOutAtLeast(now.Add(max(w.newcomer.FreeIn, w.newcomer.Renewable)))
-	}
-	w.newcomer = s
 }
 
 // see keeps the latest sighting. Answers can come out of order, and one with a
@@ -226,13 +201,6 @@ func (w *Waiter) see(a calls.Answer, now time.Time) {
 	if later {
 		w.seen, w.seenAt, w.seenSent = a.Sighting, now, a.Sent
 	}
-}
-
-// recordLost reports whether an answer is not about the record that was seen
-// before, or is about an earlier copy of it, as after a failover.
-func (w *Waiter) recordLost(a calls.Answer) bool {
-	rolledBack := a.Sighting.Token < w.seen.Token && !a.Sent.Before(w.seenAt)
-	return w.seen.Birth != 0 && (a.Sighting.Birth != w.seen.Birth || rolledBack)
 }
 
 // ask sends a request. One that waits in line asks again whether or not it is answered.

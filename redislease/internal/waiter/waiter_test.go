@@ -29,7 +29,7 @@ func newWalk(t *testing.T, waits bool) *walk {
 // inLine is a waiter behind a holder that has just been renewed.
 func inLine(t *testing.T) *walk {
 	k := newWalk(t, true)
-	k.expect(k.sights(calls.AnswerWaiting, holder), waiting, Step{Listen: true})
+	k.expect(k.sights(calls.AnswerWaiting, holder), waiting, Step{})
 	return k
 }
 
@@ -154,6 +154,7 @@ func TestL3HandOffCountsFromItsHeartbeat(t *testing.T) {
 
 func TestExpiredPlaceRejoinsTheSameRecordOnly(t *testing.T) {
 	k := inLine(t)
+	k.pass(3 * time.Second)
 	k.expect(k.sights(calls.AnswerAbsent, holder), joining, rejoined)
 	if k.w.seen.Birth != holder.Birth {
 		t.Fatal("its request would take a record that was made anew")
@@ -198,7 +199,7 @@ func TestL5OnlyItsHoldersReleaseEndsTheWaitingOut(t *testing.T) {
 func TestL5SlowCopyOfTheRequestWinsNothingByItself(t *testing.T) {
 	k := newWalk(t, true)
 	k.expect(timeUp, joining, Step{Send: SendGrant})
-	k.expect(k.sights(calls.AnswerWaiting, holder), waiting, Step{Listen: true})
+	k.expect(k.sights(calls.AnswerWaiting, holder), waiting, Step{})
 	slow := k.says(calls.AnswerGranted)
 	slow.ToGrant = true
 	k.expect(slow, waiting, Step{Send: SendCollect})
@@ -206,13 +207,72 @@ func TestL5SlowCopyOfTheRequestWinsNothingByItself(t *testing.T) {
 	k.expect(k.says(calls.AnswerGranted), waiting, Step{Won: Win{Granted: calls.Granted{Token: 8}, Sent: k.now}})
 }
 
-func TestL5SecondLossIsWaitedOutToo(t *testing.T) {
+// onNewServer is a sighting of a server that has replaced the holder's, and settles until then.
+func (k *walk) onNewServer(s calls.Sighting, settledAt time.Time) Input {
+	n := k.sights(calls.AnswerAbsent, s)
+	n.NewServer, n.Answer.SettledAt = true, settledAt
+	return n
+}
+
+func TestL5WhatEndsTheWaitingOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		found       calls.Sighting
+		after       time.Duration
+		same, onNew bool
+	}{
+		"its release, whoever came since": {calls.Sighting{Token: 9, ID: "next", EndedID: "holder"}, time.Second, true, true},
+		"a record that has it":            {calls.Sighting{Token: 7, ID: "holder"}, time.Second, false, true},
+		"a later holder's end":            {calls.Sighting{EndedID: "later", EndedToken: 8}, time.Second, false, true},
+		"an earlier holder's end":         {calls.Sighting{EndedID: "earlier", EndedToken: 6}, 4 * time.Second, false, false},
+		"a give-back":                     {calls.Sighting{ID: "waiter", Released: true}, 4 * time.Second, false, false},
+		"a grant while it settles":        {calls.Sighting{Token: 9, ID: "passer", Released: true}, time.Second, false, false},
+		"a grant afterwards":              {calls.Sighting{Token: 1, ID: "passer"}, 4 * time.Second, false, true},
+	} {
+		for newServer, want := range map[bool]bool{false: c.same, true: c.onNew} {
+			k := inLine(t)
+			settledAt := k.now.Add(3 * time.Second)
+			hear := func(s calls.Sighting) {
+				n := k.onNewServer(s, settledAt)
+				n.NewServer = newServer
+				k.w.Hear(n, k.now)
+			}
+			hear(nothing)
+			k.pass(c.after)
+			hear(c.found)
+			if k.pass(4 * time.Second); k.w.state == waitingOut {
+				hear(c.found)
+			}
+			if ended := k.w.state != waitingOut; ended != want {
+				t.Errorf("%s, on a new server %v: it ended the wait: %v", name, newServer, ended)
+			}
+		}
+	}
+}
+
+func TestL5PlaceThatGoesEarlyShowsARollback(t *testing.T) {
 	k := inLine(t)
-	k.expect(k.sights(calls.AnswerAbsent, nothing), waitingOut, Step{})
-	k.pass(30 * time.Second)
-	k.expect(k.sights(calls.AnswerAbsent, calls.Sighting{Token: 9, ID: "newcomer", FreeIn: time.Second, Renewable: time.Minute}), waitingOut, Step{})
-	k.expect(k.sights(calls.AnswerAbsent, calls.Sighting{Released: true, ID: "holder"}), waitingOut, Step{})
-	k.waitsOutFor(time.Minute)
+	k.pass(time.Second)
+	k.expect(k.sights(calls.AnswerAbsent, calls.Sighting{Token: 9, Birth: 1, ID: "passer", Released: true}), waitingOut, Step{})
+}
+
+func TestL13NothingIsAcceptedWhileTheServerSettles(t *testing.T) {
+	k := newWalk(t, false)
+	settledAt := k.now.Add(2500 * time.Millisecond)
+	settling := func(kind calls.AnswerKind) Input {
+		n := k.says(kind)
+		n.Answer.SettledAt = settledAt
+		return n
+	}
+	k.expect(settling(calls.AnswerUnfinished), joining, Step{})
+	k.asksIn(2500 * time.Millisecond)
+	k.expect(settling(calls.AnswerGranted), joining, Step{})
+	k.now = settledAt
+	k.expect(settling(calls.AnswerGranted), joining, Step{Won: Win{Granted: calls.Granted{Token: 8}, Sent: k.now}})
+
+	k = inLine(t)
+	unverified := offers(0)
+	unverified.Unverified = true
+	k.expect(unverified, waiting, Step{Send: SendCollect})
 }
 
 func TestOvertakenAnswerIsNoSignOfALoss(t *testing.T) {
@@ -229,7 +289,7 @@ func TestWaitLimitAllowsForTheFirstAnswer(t *testing.T) {
 	k := newWalk(t, true)
 	k.w.WaitLimit = time.Millisecond
 	before := k.w.GiveUpAt().Sub(k.now)
-	k.expect(k.sights(calls.AnswerWaiting, holder), waiting, Step{Listen: true})
+	k.expect(k.sights(calls.AnswerWaiting, holder), waiting, Step{})
 	if after := k.w.GiveUpAt().Sub(k.now); before != FirstAnswerGrace || after != time.Millisecond {
 		t.Fatalf("the limit is %v, and then %v", before, after)
 	}

@@ -1,0 +1,149 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	// patienceWithReplica is how long writes wait for one that has fallen behind or gone.
+	patienceWithReplica = 5 * time.Second
+	// A replica reports its offset once a second, so one that is behind for less may be well.
+	reportEvery  = time.Second + time.Second/4
+	forgetAfter  = 10 * time.Minute
+	pollReplicas = 100 * time.Millisecond
+)
+
+// ErrReplaced is why a write is unconfirmed when its server stopped being the master
+// while it waited. Repeating the write puts it on the new one.
+var ErrReplaced = errors.New("the master was replaced before its replicas had the write")
+
+// replicaInfo is a replica as INFO shows it.
+type replicaInfo struct {
+	addr   string
+	online bool
+	offset int64
+	silent time.Duration
+}
+
+func parseReplica(line string) replicaInfo {
+	f := map[string]string{}
+	for field := range strings.SplitSeq(line, ",") {
+		name, value, _ := strings.Cut(field, "=")
+		f[name] = value
+	}
+	return replicaInfo{f["ip"] + ":" + f["port"], f["state"] == "online", number(f["offset"]), time.Duration(number(f["lag"])) * time.Second}
+}
+
+// replica is one that a server has, or lately had.
+type replica struct {
+	replicaInfo
+	target  int64     // the offset by which it shows that it is keeping up
+	behind  time.Time // since when it has not; zero if it has
+	awaited bool
+	leftOut bool // and that was reported
+}
+
+// replicas says which of a server's replicas a write waits for, when no number was given (S9).
+type replicas struct {
+	all     map[string]*replica
+	used    bool      // some write has asked
+	refused time.Time // when WAIT last was
+}
+
+func (rs *replicas) update(in *info, server *Server) (changes []Change) {
+	shown := map[string]replicaInfo{}
+	for _, r := range in.replicas {
+		for shown[r.addr].addr != "" { // behind NAT
+			r.addr += "+"
+		}
+		// One that is still loading its copy is online, but has reported no offset.
+		r.online = r.online && r.silent < patienceWithReplica && (r.offset > 0 || in.offset == 0)
+		if shown[r.addr] = r; rs.all[r.addr] == nil {
+			if rs.all == nil {
+				rs.all = map[string]*replica{}
+			}
+			rs.all[r.addr] = &replica{}
+		}
+	}
+	for addr, r := range rs.all {
+		wasAwaited := r.awaited
+		r.update(shown[addr], in)
+		switch {
+		case wasAwaited && !r.awaited && rs.used:
+			r.leftOut, changes = true, append(changes, Change{ReplicaLeftOut, server, addr})
+		case r.awaited && r.leftOut:
+			r.leftOut, changes = false, append(changes, Change{ReplicaBack, server, addr})
+		case r.addr == "" && in.received.Sub(r.behind) > forgetAfter:
+			delete(rs.all, addr)
+		}
+	}
+	return changes
+}
+
+// update takes what a look showed of the replica, which is nothing if it has gone.
+func (r *replica) update(shown replicaInfo, in *info) {
+	justGone := r.addr != "" && shown.addr == ""
+	r.replicaInfo = shown
+	switch {
+	case r.online && r.offset >= r.target:
+		r.awaited, r.behind, r.target = true, time.Time{}, in.offset
+	case r.behind.IsZero() || justGone: // it may have been promoted, a moment ago
+		r.behind = in.received
+	}
+	if r.silent >= patienceWithReplica || !r.behind.IsZero() && in.received.Sub(r.behind) >= patienceWithReplica {
+		r.awaited, r.target = false, in.offset
+	}
+}
+
+// count returns how many replicas a write waits for, and how many of them may answer a WAIT soon.
+func (rs *replicas) count(now time.Time) (awaited, prompt int) {
+	if rs.used = true; now.Sub(rs.refused) < time.Minute {
+		return 0, 0
+	}
+	for _, r := range rs.all {
+		if r.awaited {
+			awaited++
+			if r.online && r.silent < reportEvery {
+				prompt++
+			}
+		}
+	}
+	return awaited, prompt
+}
+
+// have reports whether every replica that is awaited has reached an offset.
+func (rs *replicas) have(offset int64) bool {
+	for _, r := range rs.all {
+		if r.awaited && r.offset < offset {
+			return false
+		}
+	}
+	return true
+}
+
+// awaitReplicas returns once all that a server has written so far is on its replicas,
+// apart from those that are left out meanwhile. It is for a write that WAIT did not confirm.
+func (n *Node) awaitReplicas(server *Server) error {
+	for offset := int64(-1); ; time.Sleep(pollReplicas) {
+		asked := time.Now()
+		if _, err := n.lookNow(); err != nil {
+			return fmt.Errorf("waiting for replicas: %w", err)
+		}
+		n.mu.Lock()
+		stillMaster := n.server == server && !server.Replaced() && !n.last.sent.Before(asked)
+		if offset < 0 {
+			offset = n.last.offset
+		}
+		done := n.replicas.have(offset)
+		n.mu.Unlock()
+		switch {
+		case !stillMaster:
+			return ErrReplaced
+		case done:
+			return nil
+		}
+	}
+}
