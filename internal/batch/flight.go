@@ -86,7 +86,7 @@ func (b *Batcher) exchange(to leg, t *trip, ops []*Op) (refused []refusal) {
 	confirm := confirmation{trip: t}
 	confirm.queue(pipe, ops)
 	var l *look
-	if t.looks { // last, since go-redis drops a connection only for an error of the first command's
+	if t.looks && to.hops == 0 { // last, since go-redis drops a connection only for an error of the first command's
 		l = n.newLook()
 		_ = pipe.Process(ctx, l.command)
 	}

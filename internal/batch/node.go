@@ -37,18 +37,18 @@ type Node struct {
 
 	sent, landed atomic.Int64 // bytes that could grow the server: see memory.go
 
-	mu        sync.Mutex
-	server    *Server // nil before the first look
-	last      info    // the latest of that server
-	asked     time.Time
-	looking   int
-	doubted   bool // a round trip has failed since the last look
-	redialled bool // a connection was made since the last look
-	hadError  bool // one has since the server was found, or before any was
-	blind     int  // looks in a row that INFO told nothing
-	blindFor  time.Duration
-	replicas  replicas
-	evicting  bool // that was logged
+	mu             sync.Mutex
+	server         *Server // nil before the first look
+	last           info    // the latest of that server
+	asked          time.Time
+	looking        int
+	doubted        bool // a round trip has failed since the last look
+	redialled      bool // a connection was made since the last look
+	hadError       bool // one has since the server was found, or before any was
+	blind          int  // looks in a row that INFO told nothing
+	blindFor       time.Duration
+	replicas       replicas
+	evicting, full bool // that was reported
 }
 
 // Client returns the client that leads to the node.
@@ -127,7 +127,7 @@ func (n *Node) identify(suspect bool) (*Server, error) {
 
 	n.mu.Lock()
 	known := n.server.watched()
-	suspect = suspect || n.blind > 0 || err == nil && known && n.isMaster(in) && !n.isSame(in)
+	suspect = suspect && known || n.blind > 0 || err == nil && known && n.isMaster(in) && !n.isSame(in)
 	n.mu.Unlock()
 	if err == nil && n.spread != nil && (n.spread.knownSharded() || suspect && n.spread.sharded(l.info.sent)) {
 		err = errShardedInfo

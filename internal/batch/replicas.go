@@ -59,8 +59,7 @@ func (rs *replicas) update(in *info, server *Server) (changes []Change) {
 		for shown[r.addr].addr != "" { // behind NAT
 			r.addr += "+"
 		}
-		// One that is still loading its copy is online, but has reported no offset.
-		r.online = r.online && r.silent < patienceWithReplica && (r.offset > 0 || in.offset == 0)
+		r.online = r.online && r.silent < patienceWithReplica
 		if shown[r.addr] = r; rs.all[r.addr] == nil {
 			if rs.all == nil {
 				rs.all = map[string]*replica{}
