@@ -57,6 +57,23 @@
 //  7. A token is the result of HINCRBY on the name's counter, with a step that takes it
 //     above the last token, the floor and, by default, the clock (leastToken).
 //
+// # When Redis forgets
+//
+// This part drops the assumption that Redis keeps its data. It assumes that INFO tells
+// one server from another, and covers the clients that knew the earlier one.
+//
+//  8. No script runs on a new server before the client has looked at it (internal/batch).
+//     The client then lets it settle for 3 s. Its scripts grant nothing meanwhile, not
+//     even by a hand-off, and its waiters accept nothing that others' scripts grant.
+//  9. A holder notices the new server by a broken subscription or by looking, and at once
+//     renews every lease there. If it does so within 3 s, by 8 it comes before any new lease.
+//  10. Only that renewal can bring back a lease that the server lacks, and only an exclusive
+//     one, within 30 s of hearing the earlier server. It needs every holder in the record to
+//     have expired, and the record's last grant to be earlier than ours by both token and
+//     time (lua/lease/retake.lua). So it displaces nobody. If it is refused, the lease ends.
+//  11. A waiter that finds the record lost takes nothing until the holder that it last saw
+//     must have stopped, or has been accounted for (internal/waiter/waitout.go).
+//
 // A pause can still come between a check and the write that follows it. That is what
 // the token is for: by 7 the successor's is higher, and a fenced store refuses the old one.
 package redislease

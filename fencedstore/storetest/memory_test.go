@@ -126,7 +126,7 @@ func (m *memory) write(ctx context.Context, op string, w fencedstore.Write) (ver
 			return nil
 		}
 		c := fencedstore.Checkpoint{Exists: true, Version: version, Token: w.Token, Data: bytes.Clone(w.Data), SavedAt: time.Now()}
-		r.kept = slices.Insert(r.kept[:min(len(r.kept), m.settings.Keep-1)], 0, c)
+		r.kept = slices.Insert(r.kept[:min(len(r.kept), max(m.settings.Keep, 1)-1)], 0, c)
 		return nil
 	})
 	return version, err

@@ -85,9 +85,9 @@ func New(rdb redis.UniversalClient, leases *redislease.Client, name string, opts
 	}
 	opts.Logger = opts.Logger.With("fleet", name)
 	f := &Fleet{name: name, rdb: rdb, leases: leases, opts: opts, events: notify.NewQueue(opts.OnEvent, opts.Logger), log: notify.NewLog(opts.Logger)}
-	f.set, err = newSet(rdb, name, batch.Options{
+	f.set, err = newSet(rdb, opts.Prefix, name, batch.Options{
 		Policy: batch.Policy{Replicas: batch.ReplicasForData(opts.Replicas), AllowEviction: opts.AllowEviction},
-		Probe:  batch.Probe{Prefix: opts.Prefix}, Log: f.log,
+		Log:    f.log,
 		OnChange: func(c batch.Change) {
 			f.events.Push(Event{Kind: ServerChanged, Change: string(c.Kind), Time: time.Now()}, false)
 		},

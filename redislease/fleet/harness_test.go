@@ -175,7 +175,11 @@ func (w *world) start(s setup) *worker {
 	s.Prefix, s.Logger = w.prefix, cmp.Or(s.Logger, quiet)
 	s.PollEvery, s.Backoff = cmp.Or(s.PollEvery, w.poll, never), cmp.Or(s.Backoff, time.Millisecond)
 	if s.OnEvent == nil {
-		s.OnEvent = func(e fleet.Event) { k.events <- e }
+		s.OnEvent = func(e fleet.Event) {
+			if e.Kind != fleet.ServerChanged { // which comes when it will
+				k.events <- e
+			}
+		}
 	}
 	f, err := fleet.New(s.rdb, k.leases, fleetName, s.Options)
 	w.must(err)

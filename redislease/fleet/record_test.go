@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 )
@@ -21,7 +22,7 @@ func eachSet(t *testing.T, test func(steps)) {
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {
 		s := steps{T: t, rdb: servertest.Client(t, server)}
 		var err error
-		s.set, err = newSet(s.rdb, "p", "f")
+		s.set, err = newSet(s.rdb, "p", "f", batch.Options{})
 		s.must(err)
 		test(s)
 	})

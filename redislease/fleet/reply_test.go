@@ -5,13 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 )
 
 func TestNumbersMayComeAsDoubles(t *testing.T) {
 	ctx, rdb := t.Context(), servertest.Client(t, servertest.Real(t))
 	rdb.AddHook(servertest.EditReplies(servertest.AsDouble))
-	s, _ := newSet(rdb, "p", "f")
+	s, _ := newSet(rdb, "p", "f", batch.Options{})
 	opts, _ := Options{}.resolve()
 	if _, err := s.add(ctx, 0, []string{"a", "b"}); err != nil {
 		t.Fatal(err)
@@ -34,7 +35,7 @@ func TestReplyOfTheWrongTypeIsAnError(t *testing.T) {
 	var spoiler servertest.Spoiler
 	ctx, rdb := t.Context(), servertest.Client(t, servertest.Real(t))
 	rdb.AddHook(servertest.EditReplies(spoiler.Edit))
-	s, _ := newSet(rdb, "p", "f")
+	s, _ := newSet(rdb, "p", "f", batch.Options{})
 	opts, _ := Options{}.resolve()
 	if _, err := s.add(ctx, 0, []string{"a"}); err != nil {
 		t.Fatal(err)

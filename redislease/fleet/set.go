@@ -84,8 +84,8 @@ type set struct {
 	channel   string
 }
 
-func newSet(rdb redis.UniversalClient, name string, opts batch.Options) (*set, error) {
-	prefix := opts.Probe.Prefix
+func newSet(rdb redis.UniversalClient, prefix, name string, opts batch.Options) (*set, error) {
+	opts.Probe.Prefix = prefix
 	batcher, err := batch.New(rdb, opts)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ import (
 func TestLateCopiesChangeNothing(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {
 		ctx, rdb := t.Context(), servertest.Client(t, server)
-		s, err := newSet(rdb, "p", "f")
+		s, err := newSet(rdb, "p", "f", batch.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -139,7 +139,7 @@ func checkCounts(ctx context.Context, s *set, scheduled int64) error {
 func TestReportNeedsTheRunsToken(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {
 		ctx := t.Context()
-		s, _ := newSet(servertest.Client(t, server), "p", "f")
+		s, _ := newSet(servertest.Client(t, server), "p", "f", batch.Options{})
 		opts, _ := Options{}.resolve()
 		if _, err := s.add(ctx, 0, []string{"a"}); err != nil {
 			t.Fatal(err)
