@@ -21,6 +21,7 @@ redis:
   # addrs: [node-1:6379, node-2:6379, node-3:6379]
   # cluster: true
 
+  # allow_eviction: false # true writes on when Redis is about to evict our keys
   # db: 0
   # username: worker
   # password: 'single quotes keep every character'
@@ -49,10 +50,10 @@ lease:
 
 store:
   max_size: 8MiB # of one checkpoint
-  keep: 1 # checkpoints kept for each name
   keep_for: 0s # after the last write; 0s is for ever
   fence_for: 720h # how long a fence outlives its data; or forever
-  replicas: 0 # that must acknowledge a write
+  # keep: 1 # checkpoints for each name; default: 1, or what the name already keeps
+  # replicas: 1 # that must acknowledge a write, or none; default: those that keep up
 
 fleet:
   concurrency: 10 # names that one worker runs at once
@@ -62,6 +63,7 @@ fleet:
   poll_every: 1s # without Pub/Sub
   # backoff: 1s # after a first failure; it doubles
   # max_backoff: 5m
+  # replicas: 1 # as for the store
 
 log:
   level: info # debug, info, warn or error

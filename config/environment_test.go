@@ -24,13 +24,13 @@ func setEnv(t *testing.T, values map[string]string) {
 
 func TestEveryKeyTakesEffectFromTheEnvironmentAlone(t *testing.T) {
 	common := map[string]string{
-		"prefix": "app", "redis.username": "worker", "redis.sentinel_username": "watcher", "redis.sentinel_password": "********",
+		"prefix": "app", "redis.allow_eviction": "true", "redis.username": "worker", "redis.sentinel_username": "watcher", "redis.sentinel_password": "********",
 		"redis.tls.enabled": "true", "redis.tls.ca_file": "ca", "redis.tls.cert_file": "cert", "redis.tls.key_file": "key", "redis.tls.server_name": "name",
 		"sql.url": "postgres://db/app", "lease.owner": "me", "lease.ttl": "9s", "lease.renew_every": "2s", "lease.warn_before": "4s", "lease.takeover_delay": "5s",
 		"lease.tokens": "counter", "lease.replicas": "1",
 		"store.max_size": "2KiB", "store.keep": "3", "store.keep_for": "1h", "store.fence_for": "2h", "store.replicas": "2",
 		"fleet.concurrency": "4", "fleet.max_attempts": "3", "fleet.backoff": "10m", "fleet.max_backoff": "1h",
-		"fleet.takeover_rate": "0.5", "fleet.grace": "7s", "fleet.poll_every": "2s",
+		"fleet.takeover_rate": "0.5", "fleet.grace": "7s", "fleet.poll_every": "2s", "fleet.replicas": "none",
 		"log.level": "debug", "log.format": "json",
 		"bench.scenario": "solo,zombie", "bench.workers": "7", "bench.clients": "6", "bench.names": "5", "bench.permits": "4", "bench.hold": "0s", "bench.duration": "4s",
 		"bench.payload": "3B", "bench.latency": "2ms", "bench.unfenced": "true", "bench.server": "miniredis", "bench.html": "a.html", "bench.json": "true",
@@ -78,13 +78,13 @@ func checkOptionsFromEnvironment(t *testing.T, c config.Config) {
 	t.Helper()
 	lease := redislease.Options{
 		Prefix: "app", Owner: "me", TTL: 9 * time.Second, RenewEvery: 2 * time.Second, WarnBefore: 4 * time.Second,
-		TakeoverDelay: 5 * time.Second, Tokens: redislease.TokensCounter, Replicas: 1,
+		TakeoverDelay: 5 * time.Second, Tokens: redislease.TokensCounter, Replicas: 1, AllowEviction: true,
 	}
-	store := fencedstore.Options{Prefix: "app", MaxSize: 2048, Keep: 3, KeepFor: time.Hour, FenceFor: 2 * time.Hour, Replicas: 2}
+	store := fencedstore.Options{Prefix: "app", MaxSize: 2048, Keep: 3, KeepFor: time.Hour, FenceFor: 2 * time.Hour, Replicas: 2, AllowEviction: true}
 	if !reflect.DeepEqual(c.LeaseOptions(), lease) || !reflect.DeepEqual(c.StoreOptions(), store) {
 		t.Errorf("got %+v and %+v", c.LeaseOptions(), c.StoreOptions())
 	}
-	workers := fleet.Options{
+	workers := fleet.Options{AllowEviction: true, Replicas: redislease.NoReplicas,
 		Prefix: "app", Concurrency: 4, MaxAttempts: 3, Backoff: 10 * time.Minute, MaxBackoff: time.Hour,
 		TakeoverRate: 0.5, Grace: 7 * time.Second, PollEvery: 2 * time.Second,
 	}

@@ -51,11 +51,44 @@ groups:
           summary: "{{ $labels.instance }} tried to write with a stale token."
 
       - alert: FencepostWriteRefused
-        expr: increase(fencepost_store_refusals_total{reason!="fenced"}[5m]) > 0
+        expr: increase(fencepost_store_refusals_total{reason!~"fenced|data_lost"}[5m]) > 0
         labels:
           severity: warning
         annotations:
           summary: "The store refused a write from {{ $labels.instance }}: {{ $labels.reason }}."
+
+      - alert: FencepostDataLost
+        expr: increase(fencepost_store_refusals_total{reason="data_lost"}[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} found that the store has lost a checkpoint."
+
+      # Every worker finds the same change, so these give one alert a job.
+      - alert: FencepostReplicaLeftOut
+        expr: |
+          count by (job) (
+            increase(fencepost_redis_changes_total{change="replica_left_out"}[15m]) > 0
+              or increase(fencepost_fleet_redis_changes_total{change="replica_left_out"}[15m]) > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "Writes of {{ $labels.job }} stopped waiting for a replica, so a failover could lose them."
+
+      # A worker that starts on a full server counts that before its first scrape.
+      - alert: FencepostRedisNearlyFull
+        expr: |
+          count by (job) (
+            increase(fencepost_redis_changes_total{change="nearly_full"}[15m]) > 0
+              or increase(fencepost_fleet_redis_changes_total{change="nearly_full"}[15m]) > 0
+              or (fencepost_redis_changes_total{change="nearly_full"} > 0 unless fencepost_redis_changes_total offset 15m)
+              or (fencepost_fleet_redis_changes_total{change="nearly_full"} > 0 unless fencepost_fleet_redis_changes_total offset 15m)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "The Redis of {{ $labels.job }} is near its maxmemory, and its policy evicts keys."
 
       - alert: FencepostStoreFailing
         expr: sum without (reason) (increase(fencepost_store_errors_total[1m])) > 0

@@ -345,3 +345,52 @@ tests:
             exp_annotations: {summary: "Redis has lost data of fleet threads."}
       - {alertname: FencepostFleetDataLost, eval_time: 18m, exp_alerts: []}
       - {alertname: FencepostFleetDataLost, eval_time: 23m, exp_alerts: *fleetLost}
+
+  - name: lost data has an alert of its own
+    interval: 1m
+    input_series:
+      - series: fencepost_store_refusals_total{instance="a",reason="data_lost"}
+        values: 0x5 1x30
+    alert_rule_test:
+      - {alertname: FencepostDataLost, eval_time: 5m, exp_alerts: []}
+      - {alertname: FencepostWriteRefused, eval_time: 7m, exp_alerts: []}
+      - alertname: FencepostDataLost
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: a, reason: data_lost, severity: critical}
+            exp_annotations: {summary: "a found that the store has lost a checkpoint."}
+
+  - name: a replica that is left out is one alert a job, and a restart is none
+    interval: 1m
+    input_series:
+      - series: fencepost_redis_changes_total{job="w",instance="a",change="replaced"}
+        values: 0 1x50
+      - series: fencepost_redis_changes_total{job="w",instance="a",change="replica_left_out"}
+        values: 0x5 1x45
+      - series: fencepost_fleet_redis_changes_total{job="w",instance="b",fleet="threads",change="replica_left_out"}
+        values: 0x5 1x24 2x20
+    alert_rule_test:
+      - {alertname: FencepostReplicaLeftOut, eval_time: 5m, exp_alerts: []}
+      - alertname: FencepostReplicaLeftOut
+        eval_time: 7m
+        exp_alerts: &leftOut
+          - exp_labels: {job: w, severity: warning}
+            exp_annotations: {summary: "Writes of w stopped waiting for a replica, so a failover could lose them."}
+      - {alertname: FencepostReplicaLeftOut, eval_time: 25m, exp_alerts: []}
+      - {alertname: FencepostReplicaLeftOut, eval_time: 33m, exp_alerts: *leftOut}
+
+  - name: nearly full fires for a worker that started so, and for one that saw it fill
+    interval: 1m
+    input_series:
+      - series: fencepost_redis_changes_total{job="w",instance="a",change="nearly_full"}
+        values: 1x50
+      - series: fencepost_fleet_redis_changes_total{job="w",instance="b",fleet="threads",change="nearly_full"}
+        values: 0x25 1x25
+    alert_rule_test:
+      - alertname: FencepostRedisNearlyFull
+        eval_time: 2m
+        exp_alerts: &nearlyFull
+          - exp_labels: {job: w, severity: warning}
+            exp_annotations: {summary: "The Redis of w is near its maxmemory, and its policy evicts keys."}
+      - {alertname: FencepostRedisNearlyFull, eval_time: 20m, exp_alerts: []}
+      - {alertname: FencepostRedisNearlyFull, eval_time: 28m, exp_alerts: *nearlyFull}

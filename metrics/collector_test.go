@@ -44,6 +44,8 @@ func TestEachEventMovesItsOwnSeriesAndNoOther(t *testing.T) {
 		{lease{Kind: redislease.RenewFailed, Latency: 3 * s}, series{"lease_failed_renewals_total": 1}},
 		{lease{Kind: redislease.Expiring}, series{"lease_expiring_alerts_total": 1}},
 		{lease{Kind: redislease.Recovered}, series{"lease_recoveries_total": 1}},
+		{lease{Kind: redislease.TakenBack}, series{"lease_taken_back_total": 1}},
+		{lease{Kind: redislease.ServerChanged, Change: "replaced"}, series{`redis_changes_total{change="replaced"}`: 1}},
 		{lease{Kind: redislease.Released, Held: 5 * s}, series{"lease_hold_seconds_count": 1, "lease_hold_seconds_sum": 5}},
 		{lost(redislease.ReasonExpired), loss("expired")},
 		{lost(redislease.ReasonTaken), loss("taken")},
@@ -65,14 +67,16 @@ func TestEachEventMovesItsOwnSeriesAndNoOther(t *testing.T) {
 		fencedstore.Conflict:       {`store_refusals_total{reason="conflict"}`: 1},
 		fencedstore.KeyReused:      {`store_refusals_total{reason="key_reused"}`: 1},
 		fencedstore.TooLarge:       {`store_refusals_total{reason="too_large"}`: 1},
+		fencedstore.DataLost:       {`store_refusals_total{reason="data_lost"}`: 1},
 		fencedstore.Failed:         {`store_errors_total{reason="failed"}`: 1},
 		fencedstore.UnknownOutcome: {`store_errors_total{reason="unknown_outcome"}`: 1},
+		fencedstore.ServerChanged:  {`redis_changes_total{change="nearly_full"}`: 1},
 		fencedstore.Opened:         nil,
 		fencedstore.Deleted:        nil,
 	} {
 		t.Run("store "+kind.String(), func(t *testing.T) {
 			expectOnly(t, want, func(m *metrics.Collector) {
-				m.OnStoreEvent(fencedstore.Event{Kind: kind, Name: "thread/42", Size: 700, Latency: 2 * s})
+				m.OnStoreEvent(fencedstore.Event{Kind: kind, Name: "thread/42", Size: 700, Latency: 2 * s, Change: "nearly_full"})
 			})
 		})
 	}

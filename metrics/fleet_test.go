@@ -62,6 +62,8 @@ func TestFleetMetricsFollowAWorker(t *testing.T) {
 		counts.OnEvent(fleet.Event{Kind: []fleet.EventKind{fleet.SlowedDown, fleet.Recovered, fleet.DataLost}[kind]})
 		expect(t, scrape(t, counts), want)
 	}
+	counts.OnEvent(fleet.Event{Kind: fleet.ServerChanged, Change: "replica_left_out"})
+	expect(t, scrape(t, counts), series{`fleet_redis_changes_total{change="replica_left_out",fleet="f"}`: 1, `fleet_redis_changes_total{change="replaced",fleet="f"}`: 0})
 
 	server.Stop()
 	expect(t, scrape(t, observer), series{`fleet_up{fleet="f"}`: 0, `fleet_backlog{fleet="f"}`: absent, `fleet_parked{fleet="f"}`: absent})
