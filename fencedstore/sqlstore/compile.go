@@ -15,14 +15,15 @@ import (
 
 // statements are the store's SQL, in one dialect and for one set of options.
 type statements struct {
-	raise, guard                 statement
+	raise, plainGuard            statement
 	save, delete, copy, trim     statement
 	state, lockedState           statement
 	get, history, names          statement
 	sweepable                    statement
 	sweep                        []statement
 	probe, touch                 statement
-	writeMark, endFrozen, retire statement // only in PostgreSQL
+	guard                        statement // this and the next are only in PostgreSQL
+	writeMark, endFrozen, retire statement
 
 	// historyApart says that a save needs copy before it and trim after it.
 	historyApart bool
@@ -147,7 +148,7 @@ func compileFor(d Dialect, syn syntax, set contract.Settings, nextOldest, mayTri
 			"{history}", syn.table(set.Prefix, historyTable)),
 	}
 	s := &statements{
-		raise: c.compile(raiseSQL), guard: c.compile(raiseSQL),
+		raise: c.compile(raiseSQL), plainGuard: c.compile(raiseSQL),
 		save: c.compile(saveSQL), delete: c.compile(deleteSQL), copy: c.compile(copySQL), trim: c.compile(trimSQL),
 		state: c.compile(stateSQL), lockedState: c.compile(lockedStateSQL),
 		get: c.compile(getSQL), history: c.compile(historySQL), names: c.compile(namesSQL),
@@ -158,7 +159,7 @@ func compileFor(d Dialect, syn syntax, set contract.Settings, nextOldest, mayTri
 		historyApart: history,
 	}
 	if d == Postgres {
-		s.guard = c.compile(guardPostgresSQL)
+		s.guard, s.plainGuard = c.compile(guardPostgresSQL), c.compile(plainGuardPostgresSQL)
 		s.sweep = append(s.sweep, c.compile(forgetRetiredPostgresSQL))
 		s.retire = c.compile(retirePostgresSQL)
 		s.writeMark, s.endFrozen = c.compile(writeMarkPostgresSQL), c.compile(endFrozenPostgresSQL)

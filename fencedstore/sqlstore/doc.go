@@ -35,7 +35,8 @@
 //     as stored, whatever other triggers did to it.
 //  2. It notes the name and the token in fencepost_uncommitted, whose deferred
 //     trigger runs as the transaction commits. A rollback to a savepoint undoes
-//     the write, the note and the trigger's call together.
+//     the write, the note and the trigger's call together. A transaction that moves
+//     a name's fence itself has that name's notes checked first, against the old fence.
 //  3. That trigger updates each name's row in fencepost_checkpoints, or inserts it
 //     with fence 0, and compares the token with the fence that this returns. An
 //     update acts on the newest version of a row or fails, so no snapshot can hide
@@ -47,13 +48,16 @@
 //     statement takes a new snapshot. At higher levels its snapshot may be too
 //     old, but the writer changed the fence's row, not just locked it, so the
 //     raise fails with a serialization error and the successor starts again.
-//  6. A fence above 0 never falls, because its row is not removed: a marker in
-//     fencepost_history keeps any release's Sweep from it, even after a Delete of a
-//     checkpoint with the same name. Only fencepost_retire lets the marker go,
-//     FenceFor later, and only if the name has not been used since.
+//  6. A fence above 0 that has been checked never falls, because its row is not
+//     removed: a marker in fencepost_history keeps any release's Sweep from it, even
+//     after a Delete of a checkpoint with the same name. Only fencepost_retire lets
+//     the marker go, FenceFor later, and only if the name has not been used since.
 //
 // Commits lock their names in order and wait for no client, so writers neither
-// deadlock nor take turns.
+// deadlock nor take turns. PREPARE TRANSACTION and SET CONSTRAINTS ALL IMMEDIATE
+// run the check early, which is as safe, but keeps the lock for longer.
+//
+// The one write that is not checked is a dump's: see fencepost_admit.
 //
 // # Frozen predecessors
 //

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strings"
 )
@@ -60,7 +61,11 @@ REVOKE EXECUTE ON FUNCTION "fencepost_commit" FROM PUBLIC;
 GRANT SELECT ON "fencepost_protected" TO PUBLIC;
 -- Whoever migrates, the functions must have the rights of the tables' owner, and no more.
 IF pg_has_role(store_owner, 'MEMBER') THEN
-    FOREACH made IN ARRAY ARRAY[$N$TABLE "fencepost_uncommitted"$N$, $N$TABLE "fencepost_protected"$N$, {eachFunction}] LOOP
+    FOR made IN SELECT unnest(ARRAY[{eachFunction}]) UNION ALL
+        -- Even if it changes nothing, ALTER TABLE waits for all writers, and holds up the next.
+        SELECT 'TABLE ' || oid::regclass FROM pg_class
+        WHERE oid IN ($N$"fencepost_uncommitted"$N$::regclass, $N$"fencepost_protected"$N$::regclass) AND relowner <> store_owner
+    LOOP
         EXECUTE format('ALTER %s OWNER TO %s', made, store_owner);
     END LOOP;
 END IF;
@@ -97,14 +102,62 @@ func (p protectionSQL) fill(script string) string {
 	).Replace(script))
 }
 
-func (s *Store) installFunctions(ctx context.Context) error {
-	var installed bool
-	if err := s.pool.scan(ctx, statement{sql: s.protection.fill(installedSQL)}, nil, &installed); err != nil || installed {
+const (
+	ownsTablesSQL = `SELECT pg_has_role(relowner, 'MEMBER') FROM pg_class WHERE oid = $N$"fencepost_checkpoints"$N$::regclass`
+	canRaiseSQL   = `SELECT to_regproc($N$"fencepost_raise"$N$) IS NOT NULL`
+)
+
+// installFunctions makes the functions, unless they are up to date. If they are
+// optional it leaves them to the tables' owner, since whoever makes them owns them.
+func (s *Store) installFunctions(ctx context.Context, optional bool) error {
+	var installed, owner bool
+	if err := s.pool.scan(ctx, statement{sql: s.protection.fill(installedSQL)}, nil, &installed); err != nil {
 		return err
 	}
-	_, err := s.pool.exec(ctx, statement{sql: s.protection.fill(installSQL)}, nil)
-	if state, _ := postgresError(err); state == noRightState {
+	if !installed && optional {
+		if err := s.pool.scan(ctx, statement{sql: s.protection.named(ownsTablesSQL)}, nil, &owner); err != nil {
+			return err
+		} else if !owner {
+			s.warnOfFunctions()
+			return nil
+		}
+	}
+	var err error
+	if !installed {
+		_, err = s.pool.exec(ctx, statement{sql: s.protection.fill(installSQL)}, nil)
+	}
+	switch state, _ := postgresError(err); {
+	case err == nil:
+		s.pool.hasFunctions.Store(true)
+	case state == noRightState && optional:
+		s.warnOfFunctions()
+		return nil
+	case state == noRightState:
 		return fmt.Errorf("the store's functions are missing or out of date: migrate once as the role that owns its tables: %w", err)
 	}
 	return err
+}
+
+// hasFunctions says whether fencepost_raise is there. It asks until it is, since
+// calling one that is missing would fail the caller's transaction.
+func (s *Store) hasFunctions(ctx context.Context, in session) (found bool, err error) {
+	if found = s.pool.hasFunctions.Load(); found || s.pool.dialect != Postgres {
+		return found, nil
+	}
+	if err := in.scan(ctx, statement{sql: s.protection.named(canRaiseSQL)}, nil, &found); err != nil {
+		return false, err
+	}
+	if found {
+		s.pool.hasFunctions.Store(true)
+	} else {
+		s.warnOfFunctions()
+	}
+	return found, nil
+}
+
+func (s *Store) warnOfFunctions() {
+	if !s.pool.warned.Swap(true) {
+		s.report.Log().Print(slog.LevelWarn, "the store's functions are missing or out of date, so a frozen writer may hold up its successor: "+
+			"run 'leasectl sql migrate' as the owner of the store's tables")
+	}
 }

@@ -37,9 +37,8 @@ const firstGuard = `INSERT INTO @_checkpoints AS c (name, format, fence, fence_u
 func TestMigrateUpdatesTheFunctionsBesideRunningWorkers(t *testing.T) {
 	t.Parallel()
 	f := firstFunctions(t)
-	_, err := f.Fence(t.Context(), "n", 9)
-	says(t, err, "leasectl sql migrate")
-	says(t, f.role(t, rightToRaise).Migrate(t.Context()), "as the role that owns its tables")
+	says(t, f.Retire(t.Context(), f.begin(t, 0), "n"), "leasectl sql migrate")
+	says(t, f.role(t, rightToRaise).MigrateFunctions(t.Context()), "as the role that owns its tables")
 
 	// Migrate waits for no writer, and one that began before it is still waited for.
 	open := f.as(t, 0, 9)
@@ -127,4 +126,51 @@ func TestFunctionsWorkWhereNewOnesAreGivenToNobody(t *testing.T) {
 	f.exec(t, f.db, "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; "+makeSteps)
 	f.protect(t, "@_steps", "thread")
 	ok(t, f.role(t, rightToRaise, "INSERT ON @_steps").write(t, 0, 0, "SELECT @_fence('n', 1); "+addStep))
+}
+
+// A migration tool runs the whole script in one transaction, whatever is installed.
+func TestScriptHoldsUpNoWriterWhenItIsRunAgain(t *testing.T) {
+	t.Parallel()
+	f := protected(t, "lock_timeout=5000")
+	writer := f.begin(t, 0)
+	f.exec(t, writer, addStep)
+	script, err := sqlstore.ProtectSQL(f.opts.Prefix)
+	ok(t, err)
+	f.script(t, script)
+	ok(t, writer.Commit())
+}
+
+// The workers call Migrate as they start, and do not own the tables.
+func TestStoreWorksBeforeItsFunctionsAreInstalled(t *testing.T) {
+	t.Parallel()
+	const rights = "SELECT, INSERT, UPDATE, DELETE ON @_checkpoints, @_history, @_steps"
+	plain := postgres.bare(t, newPrefix())
+	plain.exec(t, plain.db, makeSteps)
+	plain.load(t, "postgres.sql")
+	for owner, more := range map[*fixture]string{plain: "CREATE", firstFunctions(t): "USAGE"} {
+		f := owner.role(t, rights, more+" ON SCHEMA public")
+		ok(t, f.Migrate(t.Context()))
+		w, err := fencedstore.Open(t.Context(), f, fencedstore.Static("n", 10))
+		ok(t, err)
+		_, err = w.Save(t.Context(), []byte("saved"))
+		ok(t, err)
+
+		const limit = "SELECT setting FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'"
+		guarded := func(token, wantLimit int64) {
+			tx := f.begin(t, 0)
+			is(t, f.Guard(t.Context(), tx, fencedstore.Static("n", token-2)), fencedstore.ErrFenced)
+			ok(t, f.Guard(t.Context(), tx, fencedstore.Static("n", token)))
+			equal(t, "the idle limit", f.number(t, tx, limit), wantLimit)
+			_, err = f.PutTx(t.Context(), tx, fencedstore.Write{Name: "n", Token: token, Expect: fencedstore.AnyVersion})
+			ok(t, err)
+			ok(t, f.finish(tx, addStep))
+		}
+		guarded(11, 10000) // since no successor can end it
+		_, err = f.Fence(t.Context(), "n", 10)
+		is(t, err, fencedstore.ErrFenced)
+
+		// The workers have made nothing that keeps the owner out, and need no restart.
+		owner.protect(t, "@_steps", "thread")
+		guarded(12, 0)
+	}
 }

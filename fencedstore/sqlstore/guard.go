@@ -13,6 +13,9 @@ import (
 	"github.com/fencepost/fencepost/internal/nilcheck"
 )
 
+// frozenAfter is how long a transaction is silent before it counts as frozen.
+const frozenAfter = 10 * time.Second
+
 // WithIdleLimit returns a store like s whose [Store.Guard] and [Store.PutTx] have
 // PostgreSQL end a transaction that sits idle for d, from 1ms to 24h, even if
 // nobody waits for it. By default there is no such limit.
@@ -93,13 +96,16 @@ func (s *Store) guard(ctx context.Context, tx Tx, name string, token int64, rais
 // written, and is locked: a write is what makes PostgreSQL fail a successor whose
 // snapshot is older than our commit.
 func (s *Store) lock(ctx context.Context, in txSession, v *values) (fence int64, err error) {
-	if s.pool.dialect == Postgres {
+	if found, err := s.hasFunctions(ctx, in); err != nil {
+		return 0, err
+	} else if found {
 		v.limit = s.idleLimit.Milliseconds()
 		err = in.scan(ctx, s.sql.guard, v.waitingIn(ctx), &fence)
 		return fence, err
 	}
 	v.token *= v.lift
-	rows, err := in.exec(ctx, s.sql.guard, v)
+	v.limit = cmp.Or(s.idleLimit, frozenAfter).Milliseconds()
+	rows, err := in.exec(ctx, s.sql.plainGuard, v)
 	// MySQL's count depends on the connection's flags, and proves nothing here.
 	if err != nil || rows > 0 && s.pool.dialect != MySQL {
 		return v.token, err

@@ -26,6 +26,9 @@ type pool struct {
 	dialect Dialect
 	// maxPacket is MySQL's max_allowed_packet, or 0 until it has been read.
 	maxPacket atomic.Int64
+	// hasFunctions says that PostgreSQL was seen to have the store's functions,
+	// and warned that their absence has been logged.
+	hasFunctions, warned atomic.Bool
 	// dropped is when dropIdle last acted, or nil.
 	dropped atomic.Pointer[time.Time]
 }

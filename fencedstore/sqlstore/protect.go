@@ -67,8 +67,9 @@ func (s *Store) Unprotect(ctx context.Context, tables ...string) error {
 	return wrap("unprotect", err)
 }
 
-// MigrateFunctions is [Store.Migrate], and also brings the triggers of protected
-// tables up to date. If one is not, that needs the table's owner.
+// MigrateFunctions is [Store.Migrate], but fails if it may not bring the functions
+// up to date. It does the same for the triggers of protected tables, which needs
+// their owner.
 func (s *Store) MigrateFunctions(ctx context.Context) error {
 	err := s.change(ctx, nil)
 	for err == nil {
@@ -85,7 +86,10 @@ func (s *Store) change(ctx context.Context, calls []string) error {
 	if err := s.needPostgres(); err != nil {
 		return err
 	}
-	if err := s.migrate(ctx); err != nil {
+	if err := s.migrateTables(ctx); err != nil {
+		return err
+	}
+	if err := s.installFunctions(ctx, false); err != nil {
 		return err
 	}
 	for _, call := range calls {

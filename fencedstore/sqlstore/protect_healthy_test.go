@@ -166,7 +166,7 @@ func TestWriterNeedsRightsOnlyOnItsOwnTable(t *testing.T) {
 	ok(t, app.write(t, 0, 0, "SELECT @_hold('n', 2); "+addStep))
 	refused(t, app.write(t, 0, 1, addStep), "below the fence 2")
 	likeADump := app.begin(t, 0)
-	f.exec(t, likeADump, "SET LOCAL row_security = off; SET LOCAL check_function_bodies = off")
+	f.exec(t, likeADump, "SET LOCAL application_name = psql; SET LOCAL row_security = off; SET LOCAL check_function_bodies = off")
 	refused(t, f.finish(likeADump, addStep), "no token")
 	ok(t, worker.write(t, 0, 0, "SELECT @_retire('n')"))
 }

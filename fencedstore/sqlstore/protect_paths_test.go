@@ -98,3 +98,38 @@ func TestS8MarkerIsNeverSkipped(t *testing.T) {
 	ok(t, f.write(t, 0, 2, "SAVEPOINT s; "+addStep+"; ROLLBACK TO s; "+addStep))
 	equal(t, "markers", f.number(t, f.db, "SELECT count(*) FROM @_history"), 1)
 }
+
+// A transaction may take a name after it has written under it, but not to clear a stale write.
+func TestS8RaiseDoesNotExcuseAnEarlierWrite(t *testing.T) {
+	t.Parallel()
+	for _, take := range []string{"SELECT @_fence('n', 3)", "SELECT @_retire('n')", "SELECT @_hold('n', 2)"} {
+		for token := range int64(2) {
+			f := protected(t)
+			if token > 0 {
+				f.fence(t, "n", token)
+			}
+			stale := f.as(t, 0, token)
+			f.exec(t, stale, addStep)
+			f.put(t, "n", 2, "the successor's")
+			refused(t, f.finish(stale, take), `"n"`)
+		}
+	}
+
+	f := protected(t)
+	ok(t, f.write(t, 0, 0, addStep+"; SELECT @_fence('n', 1); "+addStep+"; SELECT @_retire('n'); "+addStep))
+	tx := f.begin(t, 0)
+	f.exec(t, tx, "INSERT INTO @_steps VALUES ('new')")
+	ok(t, f.Guard(t.Context(), tx, fencedstore.Static("new", 1)))
+	ok(t, tx.Commit())
+	equal(t, "markers", f.number(t, f.db, "SELECT count(*) FROM @_history WHERE name = 'new'"), 1)
+}
+
+// A schema's first migration is often pg_dump's output, run on the application's own pool.
+func TestS8SettingsThatADumpLeavesBehindExcuseNoWorker(t *testing.T) {
+	t.Parallel()
+	f := protected(t)
+	f.fence(t, "n", 2)
+	f.db.SetMaxOpenConns(1)
+	f.exec(t, f.db, "SET check_function_bodies = false; SET row_security = off")
+	refused(t, f.write(t, 0, 0, addStep), "no token")
+}

@@ -232,3 +232,33 @@ func TestProtectionFormat1StillOpens(t *testing.T) {
 	refused(t, f.write(t, 0, 8, addStep), "below the fence 9")
 	ok(t, f.write(t, 0, 9, addStep))
 }
+
+func TestNewPartitionCannotBeTruncatedIfAnAdministratorProtected(t *testing.T) {
+	t.Parallel()
+	f := postgres.fixture(t, fencedstore.Options{})
+	f.exec(t, f.db, makeSteps+" PARTITION BY LIST (thread)")
+	f.protect(t, "@_steps", "thread")
+	admin := f.over(t, postgres.open(t, postgres.server.DSN()), f.opts)
+	for range 2 {
+		ok(t, admin.Protect(t.Context(), sqlstore.Protection{Table: f.expand("@_steps"), Column: "thread"}))
+	}
+	f.exec(t, f.db, `CREATE TABLE @_new PARTITION OF @_steps FOR VALUES IN ('n');
+		CREATE TABLE @_attached (LIKE @_steps) PARTITION BY LIST (step);
+		CREATE TABLE @_leaf PARTITION OF @_attached DEFAULT;
+		ALTER TABLE @_steps ATTACH PARTITION @_attached DEFAULT`)
+	equal(t, "listed", f.problems(t), "public.@_steps: ")
+	for _, partition := range []string{"@_new", "@_leaf"} {
+		refused(t, f.write(t, 0, 0, "TRUNCATE "+partition), "TRUNCATE")
+	}
+	ok(t, f.Unprotect(t.Context(), f.expand("@_steps")))
+	ok(t, f.write(t, 0, 0, "CREATE TABLE @_last PARTITION OF @_steps FOR VALUES IN ('last'); TRUNCATE @_steps"))
+}
+
+func TestDetachedPartitionIsAPlainTable(t *testing.T) {
+	t.Parallel()
+	f := postgres.fixture(t, fencedstore.Options{})
+	f.exec(t, f.db, makeSteps+" PARTITION BY LIST (thread); CREATE TABLE @_part PARTITION OF @_steps DEFAULT")
+	f.protect(t, "@_steps", "thread")
+	ok(t, f.write(t, 0, 0, "ALTER TABLE @_steps DETACH PARTITION @_part; TRUNCATE @_part"))
+	refused(t, f.write(t, 0, 0, "ALTER TABLE @_steps ATTACH PARTITION @_part DEFAULT; TRUNCATE @_part"), "TRUNCATE")
+}

@@ -44,16 +44,18 @@ func Schema(dialect Dialect, prefix string) (string, error) {
 
 // Migrate makes the store's tables, if they are not there. On PostgreSQL it also
 // makes its functions, or brings them up to date. Any number of processes may
-// call it at once, beside running workers. When all is up to date it only reads,
-// so it needs no right to create anything.
+// call it at once, beside running workers. Once the tables exist it needs no right
+// to create anything: a role that does not own them leaves the functions as they
+// are, with a warning in the log if they are out of date.
 func (s *Store) Migrate(ctx context.Context) error {
-	if err := s.migrate(ctx); err != nil {
-		return fmt.Errorf("sqlstore: migrate: %w", err)
+	err := s.migrateTables(ctx)
+	if err == nil && s.pool.dialect == Postgres {
+		err = s.installFunctions(ctx, true)
 	}
-	return nil
+	return wrap("migrate", err)
 }
 
-func (s *Store) migrate(ctx context.Context) error {
+func (s *Store) migrateTables(ctx context.Context) error {
 	if err := s.pool.checkSession(ctx, 0); err != nil {
 		return err
 	}
@@ -67,9 +69,6 @@ func (s *Store) migrate(ctx context.Context) error {
 	}
 	if err != nil && classify(err) == noColumn {
 		return fmt.Errorf("a table of this name exists, and is not the store's: choose another Prefix: %w", err)
-	}
-	if err == nil && s.pool.dialect == Postgres {
-		err = s.installFunctions(ctx)
 	}
 	return err
 }

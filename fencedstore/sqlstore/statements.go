@@ -16,6 +16,26 @@ const guardPostgresSQL = `
 	SELECT {raise}(:name, :token, :lift = 1, {fenceUntil}, :waited, :left)
 	WHERE CASE WHEN :limit = 0 THEN true ELSE set_config('fencepost.idle_limit_ms', CAST(:limit AS text), true) <> '' END`
 
+// plainGuardPostgresSQL is raiseSQL for a transaction in a database that lacks
+// the functions. No successor can end it there, so it has an idle limit, unless
+// it has a stricter one. If it passes, it leaves its token for protected tables.
+const plainGuardPostgresSQL = `
+	INSERT INTO {checkpoints} (name, format, fence, fence_until, recent)
+	SELECT :name, {format}, :token, {fenceUntil}, {empty}
+	FROM (
+		SELECT count(set_config(setting, CAST(LEAST(:limit, NULLIF(milliseconds, 0)) AS text), true))
+		FROM (VALUES
+			('idle_in_transaction_session_timeout', CAST(1000 * date_part('epoch',
+				CAST(current_setting('idle_in_transaction_session_timeout') AS interval)) AS bigint)),
+			('tcp_user_timeout', CAST(current_setting('tcp_user_timeout') AS bigint)),
+			('fencepost.idle_limit_ms', 0)
+		) AS present (setting, milliseconds)
+	) AS limited (n)
+	WHERE n > 0
+	{onFence}
+	RETURNING CASE WHEN fence > 0 THEN length(set_config('fencepost.tokens',
+		concat(',', encode(name, 'hex'), '=', fence, current_setting('fencepost.tokens', true)), true)) END`
+
 const retirePostgresSQL = `SELECT {retire}(convert_from(:name, 'UTF8'))`
 
 // mayWrite is S1, S3, S4 and S10. Each write that passes it changes the version, so

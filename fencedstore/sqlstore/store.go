@@ -85,10 +85,16 @@ func (s *Store) fence(ctx context.Context, name string, token int64) (c fencedst
 	}
 	l := s.pool.borrow()
 	defer l.end()
+	raise := s.sql.raise
+	if found, err := s.hasFunctions(ctx, l); err != nil {
+		return c, err
+	} else if found {
+		raise = s.sql.guard
+	}
 	v := (&values{name: name, token: token, lift: 1}).waitingIn(ctx)
 	// A sweep can take the row between the two statements, if FenceFor is tiny.
 	for range 8 {
-		if _, err := l.exec(ctx, s.sql.guard, v); err != nil {
+		if _, err := l.exec(ctx, raise, v); err != nil {
 			return c, l.outcome(err, "")
 		}
 		// Returning the data from the statement above would save a trip, but a

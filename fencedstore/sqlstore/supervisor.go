@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 )
@@ -31,7 +30,7 @@ func (s *Store) WriteMark(ctx context.Context, name string) (mark int64, err err
 func (s *Store) EndFrozenWriter(ctx context.Context, name string, token int64) (ended bool, err error) {
 	var sessions int64
 	if err = cmp.Or(s.needPostgres(), contract.CheckFence(name, token)); err == nil {
-		err = s.pool.scan(ctx, s.sql.endFrozen, &values{name: name, token: token, limit: cmp.Or(s.idleLimit, 10*time.Second).Milliseconds()}, &sessions)
+		err = s.pool.scan(ctx, s.sql.endFrozen, &values{name: name, token: token, limit: cmp.Or(s.idleLimit, frozenAfter).Milliseconds()}, &sessions)
 	}
 	return sessions > 0, wrap("end a frozen writer", err)
 }

@@ -74,7 +74,10 @@ func (s *Store) commit(ctx context.Context, r *request) (result, error) {
 		// A writer that has not called Fence may be behind a frozen predecessor.
 		v := (&values{name: r.Name, token: r.Token}).waitingIn(ctx)
 		l.unblock = func() error {
-			_, err := s.pool.exec(ctx, s.sql.guard, v)
+			found, err := s.hasFunctions(ctx, s.pool)
+			if found {
+				_, err = s.pool.exec(ctx, s.sql.guard, v)
+			}
 			return err
 		}
 	}

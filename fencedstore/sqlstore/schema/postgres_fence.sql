@@ -99,14 +99,26 @@ BEGIN
         WITH mine AS (DELETE FROM "fencepost_uncommitted" WHERE xact = NEW.xact RETURNING name, token)
         SELECT name, token FROM mine ORDER BY name
     LOOP
-        -- The transaction may have raised the fence itself, or retired the name, since it wrote.
-        IF current_setting('fencepost.tokens', true) <> '' THEN
-            written.token := coalesce("fencepost_given"(written.name), written.token);
-        END IF;
         ignored := "fencepost_check"(written.name, written.token, false);
     END LOOP;
     ignored := set_config('fencepost.committing', 'on', true);
     RETURN NULL;
+END
+$BODY$;
+
+-- Checks one name ahead of the commit, for a transaction that is about to move
+-- its fence, and says whether the transaction had written under it.
+CREATE OR REPLACE FUNCTION "fencepost_settle"(row_name bytea) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $BODY$
+DECLARE
+    writers_token bigint;
+    ignored boolean;
+BEGIN
+    {followSchema}
+    FOR writers_token IN DELETE FROM "fencepost_uncommitted" WHERE xact = txid_current() AND name = row_name RETURNING token LOOP
+        ignored := "fencepost_check"(row_name, writers_token, false);
+    END LOOP;
+    RETURN FOUND;
 END
 $BODY$;
 
@@ -154,9 +166,12 @@ BEGIN
         END IF;
         writers_token := setting;
     ELSIF writers_token IS NULL THEN
-        -- A dump turns these settings off. It brings the rows' fences with it.
+        -- A dump turns these settings off, and brings the rows' fences with it. They
+        -- can stay off on a pooled connection, so the client must be one that restores.
         IF current_setting('row_security') = 'off' AND current_setting('check_function_bodies') = 'off' THEN
-            IF current_query() ~ '^\s*(COPY|INSERT INTO) ' AND has_table_privilege(session_user, $N$"fencepost_checkpoints"$N$, 'INSERT') THEN
+            IF current_setting('application_name') ~ '^(psql|pg_restore)( |$)' AND current_query() ~ '^\s*(COPY|INSERT INTO) '
+                AND has_table_privilege(session_user, $N$"fencepost_checkpoints"$N$, 'INSERT')
+            THEN
                 RETURN true;
             END IF;
         END IF;
@@ -180,6 +195,12 @@ $BODY$;
 CREATE OR REPLACE FUNCTION "fencepost_refuse"() RETURNS trigger
 LANGUAGE plpgsql AS $BODY$
 BEGIN
+    IF TG_OP = 'TRUNCATE' AND NOT EXISTS (
+        SELECT FROM pg_catalog.pg_trigger this JOIN pg_catalog.pg_trigger other USING (tgrelid, tgfoid)
+        WHERE tgrelid = TG_RELID AND this.tgname = TG_NAME AND other.tgname <> TG_NAME)
+    THEN
+        RETURN NULL; -- a partition that was detached, and so lost its row triggers
+    END IF;
     RAISE SQLSTATE 'ZF001' USING MESSAGE = format(
         'fencepost: %s of the protected table %s would pass every fence: retire each name and delete its rows, or unprotect the table', TG_OP, TG_RELID::regclass);
 END

@@ -154,6 +154,41 @@ LANGUAGE sql AS $BODY$
     WHERE table_name = c.relname AND coalesce(to_regnamespace(quote_ident(table_schema)), c.relnamespace) = c.relnamespace
 $BODY$;
 
+-- A new partition gets its parent's row triggers, but not the one for TRUNCATE.
+-- An event trigger adds that, if the caller may make one, as a superuser may. Its
+-- function runs in everyone's DDL, so it is the caller's own and calls none of ours.
+CREATE OR REPLACE FUNCTION "fencepost_watch"(trigger_name text) RETURNS void
+LANGUAGE plpgsql AS $BODY$
+DECLARE
+    watcher CONSTANT text := pronamespace::regnamespace || '.' || $N$"fencepost_partitions"$N$ FROM pg_proc WHERE oid = to_regproc($N$"fencepost_refuse"$N$);
+BEGIN
+    IF EXISTS (SELECT FROM pg_event_trigger WHERE evtfoid = to_regproc(watcher)) THEN
+        RETURN;
+    ELSIF to_regproc(watcher) IS NOT NULL THEN
+        EXECUTE 'DROP FUNCTION ' || watcher;
+    END IF;
+    EXECUTE format('CREATE FUNCTION %s() RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS %L', watcher, format($WATCHER$
+        DECLARE
+            ours CONSTANT name := %L;
+            t record;
+        BEGIN
+            FOR t IN WITH RECURSIVE family (member, refuse) AS (
+                SELECT objid, tgfoid FROM pg_event_trigger_ddl_commands() LEFT JOIN pg_inherits ON inhrelid = objid
+                JOIN pg_trigger ON tgrelid IN (objid, inhparent) AND tgname = ours WHERE classid = 'pg_class'::regclass
+                UNION SELECT inhrelid, refuse FROM family JOIN pg_inherits ON inhparent = member)
+                SELECT member::regclass, refuse::regproc FROM family JOIN pg_class c ON c.oid = member JOIN pg_proc p ON p.oid = refuse
+                WHERE relispartition AND relkind IN ('r', 'p') AND has_table_privilege(member, 'TRIGGER') AND has_schema_privilege(pronamespace, 'USAGE')
+                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = member AND tgname = ours)
+            LOOP
+                EXECUTE format('CREATE TRIGGER %%I BEFORE TRUNCATE ON %%s EXECUTE FUNCTION %%s()', ours, t.member, t.refuse);
+            END LOOP;
+        END $WATCHER$, trigger_name));
+    EXECUTE format('CREATE EVENT TRIGGER %I ON ddl_command_end WHEN TAG IN (''CREATE TABLE'', ''ALTER TABLE'') EXECUTE FUNCTION %s()',
+        (parse_ident(watcher))[2] || '_' || to_regproc(watcher)::oid, watcher);
+EXCEPTION WHEN insufficient_privilege OR unique_violation OR duplicate_function THEN -- the last two mean that a rival has made it
+END
+$BODY$;
+
 -- Refuses a protection that cannot be made. Otherwise it returns the table to
 -- protect, which for a partition of a protected table is that table.
 CREATE OR REPLACE FUNCTION "fencepost_vet"(wanted text, name_column text, prefix text, needs_token boolean) RETURNS regclass
@@ -199,6 +234,7 @@ BEGIN
     SELECT n.nspname, c.relname, name_column, prefix, needs_token INTO listing
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = root;
     PERFORM "fencepost_refresh"(root);
+    PERFORM "fencepost_watch"(ours || '_truncate') FROM pg_class WHERE oid = root AND relkind = 'p';
     IF "fencepost_gaps"(root) IS NULL AND EXISTS (SELECT FROM "fencepost_protected" p WHERE p = listing) THEN
         RETURN; -- without a lock that would hold up its writers
     END IF;

@@ -117,6 +117,7 @@ DECLARE
     deadline timestamptz := clock_timestamp() + patience - waited_ms * interval '1 ms';
     hurry_ms CONSTANT bigint := CASE WHEN left_ms > 0 AND clock_timestamp() + (left_ms - 1000) * interval '1 ms' < deadline THEN left_ms / 2 + 1 END;
     overdue boolean := false;
+    wrote boolean := false;
     seen bigint;
     gate bigint;
     result bigint;
@@ -146,6 +147,9 @@ BEGIN
             END IF;
 
             ignored := "fencepost_waituntil"(deadline, least(callers_timeout, hurry_ms));
+            IF cardinality(shown) > 0 THEN -- otherwise it has written under no name
+                wrote := "fencepost_settle"(row_name);
+            END IF;
             -- A write even if the fence stays: see "fencepost_lock".
             INSERT INTO "fencepost_checkpoints" AS c (name, format, fence, fence_until, recent)
             VALUES (row_name, 1, CASE WHEN lift THEN coalesce(token, seen + 1) ELSE seen END, keep_until, '')
@@ -169,6 +173,9 @@ BEGIN
                 END IF;
         END;
     END LOOP;
+    IF wrote THEN
+        ignored := "fencepost_lock"(row_name, 0); -- as the commit would have, to keep the new fence from Sweep
+    END IF;
     ignored := set_config('lock_timeout', coalesce(callers_timeout, 0)::text, true) || "fencepost_show"(row_name, coalesce(token, 0))::text;
     IF lift AND token > 0 AND token IS DISTINCT FROM "fencepost_given"(row_name) THEN
         ignored := "fencepost_give"(row_name, token);

@@ -8,16 +8,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
 )
 
 // raiseWithin leaves time for several frozen writers to be ended.
 const raiseWithin = time.Minute
-
-const undefinedFunction = "42883"
 
 // Reach fails unless the database answers, and has the store's tables.
 func (db *Database) Reach(ctx context.Context) error {
@@ -30,14 +26,21 @@ func (db *Database) Reach(ctx context.Context) error {
 	return nil
 }
 
-// TryFence raises a fence of its own, in a transaction that it rolls back.
+// TryFence raises a fence of its own, in a transaction that it rolls back. On
+// PostgreSQL it also fails if the functions that end a frozen writer are missing.
 func (db *Database) TryFence(ctx context.Context) error {
+	h := fencedstore.Static("leasectl-trial/"+rand.Text(), 1)
+	if db.Dialect == sqlstore.Postgres {
+		if _, err := db.Store.EndFrozenWriter(ctx, h.Name(), h.Token()); err != nil {
+			return err
+		}
+	}
 	tx, err := db.Pool.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	return db.Store.Guard(ctx, tx, fencedstore.Static("leasectl-trial/"+rand.Text(), 1))
+	return db.Store.Guard(ctx, tx, h)
 }
 
 // ForCommands is Reach before commands are run. It warns of what would leave
@@ -45,10 +48,6 @@ func (db *Database) TryFence(ctx context.Context) error {
 func (db *Database) ForCommands(ctx context.Context, log *slog.Logger) (pgOptions bool, err error) {
 	if err := db.Reach(ctx); err != nil || db.Dialect != sqlstore.Postgres {
 		return false, err
-	}
-	// A command that only reads needs no right to raise a fence, so other errors wait.
-	if failure, ok := errors.AsType[*pgconn.PgError](db.TryFence(ctx)); ok && failure.Code == undefinedFunction {
-		return false, fmt.Errorf("%s: the store's functions are missing or out of date: run 'leasectl sql migrate'", db.Address)
 	}
 	unprotected, _, err := db.LangGraph(ctx)
 	if unprotected != "" {
