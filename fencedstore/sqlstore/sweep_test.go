@@ -141,7 +141,7 @@ func TestStoresWithDifferentKeepShareAName(t *testing.T) {
 	on(t, engines, func(t *testing.T, e *engine) {
 		three := e.fixture(t, fencedstore.Options{Keep: 3})
 		one := *three
-		one.Store = three.over(t, three.db, fencedstore.Options{})
+		one.Store = three.over(t, three.db, fencedstore.Options{Keep: 1})
 		for i, f := range []*fixture{three, three, three, &one} {
 			f.put(t, "n", 1, fmt.Sprint(i+1))
 		}
