@@ -18,6 +18,7 @@ import (
 	"github.com/fencepost/fencepost/internal/testbed/relay"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
+	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
@@ -271,4 +272,32 @@ func TestLargeListIsStreamedAndCancelsShareRoundTrips(t *testing.T) {
 	if want := "cancelled " + strings.Join(names[:1000], "\ncancelled ") + "\n"; err != nil || string(text) != want || link.RoundTrips() > 200 {
 		t.Errorf("1,000 cancels took %d round trips, and gave %v", link.RoundTrips(), err)
 	}
+}
+
+func TestCommandsRunOnThroughARestartOfRedis(t *testing.T) {
+	const script = `trap 'echo told' TERM; echo ready; until [ -e "$DIR/go" ]; do sleep 0.05; done; echo done`
+	c, dir := newCrew(t, "thread"), t.TempDir()
+	run, work := startRun(t, c.server.Addr(), script, "DIR="+dir), c.start(script, "DIR="+dir)
+	run.expect("ready")
+	work.expect("ready")
+	leases := leasesOn(t, c.server)
+	job, thread := inspect(t, leases).Token, c.await("thread", fleet.Running).Token
+
+	if err := c.server.RestartEmpty(); err != nil {
+		t.Fatal(err)
+	}
+	servertest.Eventually(t, "the lease is taken back", func() bool {
+		status, _ := leases.Inspect(t.Context(), "job")
+		return status.State == redislease.Held && status.Token == job
+	})
+	if entry := c.await("thread", fleet.Running); entry.Token != thread {
+		t.Errorf("got %+v, want the token %d", entry, thread)
+	}
+	if err := os.WriteFile(dir+"/go", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run.expect("done")
+	run.wantExit(0, "")
+	work.expect("done")
+	c.awaitEmpty()
 }

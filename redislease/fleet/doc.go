@@ -118,7 +118,8 @@
 // An Add that was sent twice, or that timed out, can reach Redis late, and then
 // counts as a new one. So does a Cancel that timed out, unless the name has left
 // the set meanwhile. And all of this is as durable as Redis: a failover that
-// loses a write undoes it.
+// loses a write undoes it. A run that takes its lease back then records itself
+// again, which is safe because no later run can have had the lease.
 //
 // # What it costs
 //

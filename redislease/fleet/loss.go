@@ -16,6 +16,7 @@ const rememberWorker = 30 * 24 * time.Hour
 var (
 	errForgotten = errors.New("it has forgotten this worker's last call, so names added or finished lately may be gone or back")
 	errRunLost   = errors.New("it has no record of a run that had not ended")
+	errRunBack   = errors.New("it had lost a running name, which has been added again")
 )
 
 // keepAuditing audits the set until the worker stops claiming: at each of its slow
@@ -68,6 +69,38 @@ func (w *worker) rebuild() error {
 		}
 		cursor = next
 	}
+}
+
+// restore is for a run that the set does not record. If the server that last did
+// has been replaced, the run was lost and not removed. While its lease lasts, as
+// when it has been taken back, restore records it again and reports true.
+// Otherwise it adds the name, if that has left the set.
+func (r *run) restore(ctx context.Context, missing runReply) (bool, error) {
+	if r.disowned || r.cancelled != nil || !r.server.Replaced() {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// The lease may have yet to reach the new server.
+	switch err := r.lease.Renew(ctx); {
+	case err == nil:
+		server, err := r.worker.set.restore(ctx, r.runID, r.earliestTakeover(), r.attempt()-1, r.wasAdded)
+		if err != nil {
+			return false, err
+		}
+		r.server = server
+	case r.lease.Err() == nil:
+		return false, err
+	case missing.word == replyAbsent:
+		if _, err := r.worker.set.add(ctx, 0, []string{r.name}); err != nil {
+			return false, err
+		}
+		r.disowned = true
+	default:
+		return false, nil
+	}
+	r.emit(DataLost, errRunBack)
+	return !r.disowned, nil
 }
 
 // noteMissing is for a run that the set has disowned, and given no reason. That

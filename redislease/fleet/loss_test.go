@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
+	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
@@ -78,4 +79,68 @@ func TestLossOfSleepersIsLogged(t *testing.T) {
 	k.skipTo(fleet.Finished)
 	w.must(server.RestartEmpty())
 	k.awaitLoss("forgotten")
+}
+
+func TestRunningNamesOutliveARestart(t *testing.T) {
+	for _, from := range []string{"nothing", "an old snapshot"} {
+		t.Run(from, func(t *testing.T) {
+			t.Parallel()
+			server := servertest.Real(t)
+			w := newWorld(t, servertest.Client(t, server))
+			w.add("a", "b")
+			restart := server.RestartEmpty
+			if from != "nothing" {
+				w.must(server.Do("save").Err())
+				restart = server.Restart
+			}
+			k := w.start(setup{Options: fleet.Options{Concurrency: 2}})
+			goesOn, sleeps := k.call(), k.call()
+			server.Kill()
+			sleeps.end(fleet.After(never)) // its report meets the restart
+			w.must(restart())
+
+			for added := 0; added < 2; {
+				if strings.Contains(k.skipTo(fleet.DataLost).Err.Error(), "added again") {
+					added++
+				}
+			}
+			entry := w.wantEntry(goesOn.lease.Name(), fleet.Running, 0)
+			if w.must(goesOn.ctx.Err()); entry.Token != goesOn.lease.Token() {
+				t.Errorf("got %+v", entry)
+			}
+			if from == "nothing" {
+				goesOn.end(nil)
+				k.skipTo(fleet.Finished)
+				servertest.Eventually(t, "the sleep", func() bool { return w.entry(sleeps.lease.Name()).State == fleet.Sleeping })
+				w.wantStats(fleet.Stats{Sleeping: 1})
+			} else if name := k.call().lease.Name(); name != sleeps.lease.Name() { // it was waiting, as after an Add
+				t.Errorf("%q ran", name)
+			}
+		})
+	}
+}
+
+func TestNameIsAddedAgainAfterAnOutageThatEndsItsLease(t *testing.T) {
+	t.Parallel()
+	server := servertest.Real(t)
+	w := newWorld(t, servertest.Client(t, server))
+	w.add("a")
+	k := w.start(setup{lease: redislease.Options{TTL: 2 * shortTTL}})
+	c := k.call()
+	server.Kill()
+	servertest.Receive(t, "the end of the lease", c.ctx.Done())
+	c.end(nil)
+	w.must(server.RestartEmpty())
+	k.call()
+}
+
+func TestRemovedNameIsNoLoss(t *testing.T) {
+	w, _, _ := relayed(t)
+	w.add("a")
+	k := w.start(setup{})
+	c := k.call()
+	w.must(w.Remove(t.Context(), "a"))
+	servertest.Receive(t, "the end of the context", c.ctx.Done())
+	c.end(nil)
+	k.expect(fleet.Started, fleet.Superseded)
 }

@@ -63,6 +63,7 @@ func TestReplyOfTheWrongTypeIsAnError(t *testing.T) {
 	check("audit", func() error { _, err := s.audit(ctx, time.Hour, 0); return err })
 	check("rebuild", func() error { _, _, err := s.rebuild(ctx, "0"); return err })
 	check("advance", func() error { _, err := s.advance(ctx, "permit", "a"); return err })
+	check("restore", func() error { _, err := s.restore(ctx, k, time.Hour, 0, false); return err })
 	check("worked", func() error { _, err := s.worked(ctx); return err })
 	check("inspect", func() error { _, err := s.inspect(ctx, "a"); return err })
 	check("list", func() error { _, _, err := s.list(ctx, "0"); return err })

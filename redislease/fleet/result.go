@@ -95,8 +95,7 @@ func (r *run) conclude(v result, cause error) {
 	if n.word == replyCancelled {
 		r.noteCancel(n.reason)
 	}
-	missing := n.word == replyAbsent || n.word == replyStale
-	if missing && !repeated && r.cancelled == nil {
+	if n.isMissing() && !repeated && r.cancelled == nil {
 		r.noteMissing()
 	}
 	switch {
@@ -108,7 +107,7 @@ func (r *run) conclude(v result, cause error) {
 		r.emit(Superseded, errors.Join(cause, r.worker.wrap(fmt.Sprintf("report %q", r.name), err)))
 	case n.word == replyAbsent && repeated && v.outcome == outcomeFinished:
 		r.emit(Finished, nil) // by the try whose reply was lost
-	case missing, n.word == replyRemoved:
+	case n.isMissing(), n.word == replyRemoved:
 		r.emit(Superseded, cause)
 	case v.outcome == outcomeFinished:
 		r.emit(Finished, nil)
@@ -147,6 +146,12 @@ func (r *run) report(v result) (_ runReply, repeated bool, _ error) {
 		n, err := w.set.report(try, r.runID, v, w.opts.MaxAttempts)
 		w.holdOff.note(sent, time.Now(), err)
 		cancel()
+		if done := n.word == replyAbsent && v.outcome == outcomeFinished && !r.wasAdded; err == nil && n.isMissing() && !done {
+			restored := false
+			if restored, err = r.restore(ctx, n); restored {
+				continue
+			}
+		}
 		if err == nil {
 			return n, repeated, nil
 		}

@@ -28,8 +28,10 @@ type run struct {
 	checkNow   chan struct{} // the set may have changed; holds one signal
 	added      chan struct{} // closed by watch
 	progressed atomic.Bool
-	cancelled  error // the cause, once the set has said so
-	disowned   bool  // the set has said that it no longer records this run
+	cancelled  error         // the cause, once the set has said so
+	disowned   bool          // the set has said that it no longer records this run
+	server     *batch.Server // the last that was seen to record this run
+	wasAdded   bool          // added is closed
 }
 
 func newRun(w *worker, rec record) *run {
@@ -51,7 +53,7 @@ func (r *run) attempt() int {
 // when a shutdown begins.
 func (r *run) do(ctx context.Context) {
 	a, err := r.start(ctx)
-	r.failures = a.failures
+	r.failures, r.server = a.failures, a.server
 	switch {
 	case err == nil && a.word == replyStale:
 		return // whoever changed the record has also scheduled it

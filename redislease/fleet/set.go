@@ -49,6 +49,7 @@ var (
 	startScript    = batch.ForOne("fleet/start")
 	checkScript    = batch.ForOne("fleet/check")
 	reportScript   = batch.ForOne("fleet/report")
+	restoreScript  = batch.ForOne("fleet/restore")
 	retryScript    = batch.ForOne("fleet/retry")
 	removeScript   = batch.ForOne("fleet/remove")
 	inspectScript  = batch.ForOne("fleet/inspect")
@@ -127,6 +128,12 @@ func (s *set) keysAnd(more ...string) []string { return slices.Concat(s.keys, mo
 
 // call runs a script, and gives read its reply.
 func (s *set) call(ctx context.Context, script *batch.Script, keys []string, args []any, read func(*reply.Reader)) error {
+	_, err := s.callOn(ctx, script, keys, args, read)
+	return err
+}
+
+// callOn is call, and also returns the server that answered.
+func (s *set) callOn(ctx context.Context, script *batch.Script, keys []string, args []any, read func(*reply.Reader)) (*batch.Server, error) {
 	op := &batch.Op{Script: script, Keys: keys, Args: args}
 	if script == addScript {
 		op.Size = len(args) << 8 // keeps a batch of them to a few pages
@@ -139,13 +146,13 @@ func (s *set) call(ctx context.Context, script *batch.Script, keys []string, arg
 		result = s.batcher.Do(ctx, op)
 	}
 	if err := cmp.Or(result.Err, result.Unconfirmed); err != nil {
-		return err
+		return nil, err
 	}
 	r := reply.Read(result.Reply)
 	if read(&r); r.Err() != nil {
-		return kindError{errBadReply, r.Err()}
+		return nil, kindError{errBadReply, r.Err()}
 	}
-	return nil
+	return result.Server, nil
 }
 
 // change runs a script that answers "ok" or "stale", and reports which.
@@ -248,11 +255,12 @@ type startReply struct {
 	word      string
 	failures  int
 	lastError string // when parked
+	server    *batch.Server
 }
 
 func (s *set) start(ctx context.Context, t runID, after time.Duration, opts *Options) (a startReply, err error) {
 	args := []any{s.channel, t.name, t.stamp, t.run, t.token, micros(after), opts.MaxAttempts, micros(opts.takeoverCost())}
-	err = s.call(ctx, startScript, s.keysAnd(s.workedKey), args, func(r *reply.Reader) {
+	a.server, err = s.callOn(ctx, startScript, s.keysAnd(s.workedKey), args, func(r *reply.Reader) {
 		switch a.word = readWord(r, replyStarted, replyParked, replyStale); a.word {
 		case replyStarted:
 			a.failures = int(r.Int())
@@ -266,8 +274,12 @@ func (s *set) start(ctx context.Context, t runID, after time.Duration, opts *Opt
 // runReply is what the set says to a run.
 type runReply struct {
 	word   string
-	reason string // when cancelled
+	reason string        // when cancelled
+	server *batch.Server // of a check
 }
+
+// isMissing reports whether the set does not record the run, and gives no reason.
+func (n runReply) isMissing() bool { return n.word == replyStale || n.word == replyAbsent }
 
 func readRunReply(r *reply.Reader, known ...string) (n runReply) {
 	if n.word = readWord(r, known...); n.word == replyCancelled {
@@ -278,10 +290,15 @@ func readRunReply(r *reply.Reader, known ...string) (n runReply) {
 
 func (s *set) check(ctx context.Context, t runID, after time.Duration, progressed bool) (n runReply, err error) {
 	args := []any{s.channel, t.name, t.run, micros(after), progressed}
-	err = s.call(ctx, checkScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) {
+	n.server, err = s.callOn(ctx, checkScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) {
 		n = readRunReply(r, replyOK, replyAdded, replyCancelled, replyRemoved, replyStale)
 	})
 	return n, err
+}
+
+func (s *set) restore(ctx context.Context, t runID, after time.Duration, failures int, added bool) (*batch.Server, error) {
+	args := []any{s.channel, t.name, t.run, t.token, micros(after), failures, added}
+	return s.callOn(ctx, restoreScript, s.keysAnd(s.reasons+t.name), args, func(r *reply.Reader) { readWord(r, replyOK) })
 }
 
 // result is how a run ended.

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -11,7 +10,6 @@ import (
 // requested, and often enough to keep other workers from looking. If the set no
 // longer records this run, it returns the cause with which to stop the handler.
 func (r *run) watch(running context.Context) error {
-	closeAdded := sync.OnceFunc(func() { close(r.added) })
 	timer := time.NewTimer(r.untilNextCheck())
 	defer timer.Stop()
 	for requested, failures := false, 0; ; {
@@ -22,6 +20,8 @@ func (r *run) watch(running context.Context) error {
 			return nil
 		case <-r.checkNow:
 			requested = true
+		case <-r.lease.TakenBack():
+			requested = true
 		case <-timer.C:
 		}
 		if r.lease.Err() != nil {
@@ -29,6 +29,16 @@ func (r *run) watch(running context.Context) error {
 		}
 
 		n, err := r.check(running)
+		if err == nil && n.isMissing() {
+			restored := false
+			if restored, err = r.restore(running, n); restored {
+				r.requestCheck()
+				continue
+			}
+			if requested = true; r.lease.Err() != nil && !r.disowned && r.server.Replaced() {
+				return nil // the report adds the name again
+			}
+		}
 		wait := r.untilNextCheck()
 		switch {
 		case err != nil && requested: // the message will not come again
@@ -45,8 +55,10 @@ func (r *run) watch(running context.Context) error {
 			r.noteCancel(n.reason)
 			return r.cancelled
 		default:
-			if requested, failures = false, 0; n.word == replyAdded {
-				closeAdded()
+			requested, failures, r.server = false, 0, n.server
+			if n.word == replyAdded && !r.wasAdded {
+				r.wasAdded = true
+				close(r.added)
 			}
 		}
 		timer.Reset(wait)
