@@ -84,6 +84,24 @@ func TestWorkStopsOneNamesDescendantsAndNoOthers(t *testing.T) {
 	})
 }
 
+// A service manager signals the worker, and at once every process below it.
+func TestSignalToAWholeUnitFinishesNoName(t *testing.T) {
+	c := newCrew(t, strings.Split("0123456789", "")...)
+	for range 10 {
+		p := c.start(`trap 'exit 0' TERM; sleep 600 & echo ready; wait`)
+		for range 10 {
+			p.expect("ready")
+		}
+		for _, pid := range append([]int{p.Pid()}, guard.Descendants(p.Pid())...) {
+			_ = syscall.Kill(pid, syscall.SIGTERM)
+		}
+		p.wantExit(0, "")
+		if stats, err := c.Stats(t.Context()); stats.Waiting != 10 {
+			t.Fatalf("got %+v, %v", stats, err)
+		}
+	}
+}
+
 func TestWorkerOutOfDescriptorsCostsNoAttempts(t *testing.T) {
 	c := newCrew(t, "first")
 	sick := c.start("true", "--max-attempts=1")

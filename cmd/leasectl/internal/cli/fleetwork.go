@@ -112,20 +112,16 @@ func (a *app) work(cmd *cobra.Command, flags workFlags, name string, command []s
 
 	ctx, drain := context.WithCancel(cmd.Context())
 	defer drain()
-	signals, stopSignals := supervise.Notify()
+	flushSignals, stopSignals := supervise.OnEnding(drain)
 	defer stopSignals()
-	go func() { // ends with ctx
-		for ctx.Err() == nil {
-			select {
-			case sig := <-signals:
-				if _, ending := supervise.Ending(sig); ending {
-					drain()
-				}
-			case <-ctx.Done():
-			}
+	return f.Run(ctx, func(run context.Context, lease *redislease.Lease) error {
+		err := a.workOn(run, r, lease)
+		if flushSignals(); ctx.Err() != nil { // the command may have had the same signal
+			<-run.Done()
+			return cmp.Or(err, run.Err())
 		}
-	}()
-	return f.Run(ctx, func(ctx context.Context, lease *redislease.Lease) error { return a.workOn(ctx, r, lease) })
+		return err
+	})
 }
 
 // workOn is the fleet's handler. It returns only when nothing of the command is left.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // Notify catches the signals that a [Job] passes on. One that was ignored from
@@ -34,4 +35,53 @@ func Ending(sig os.Signal) (status int, ok bool) {
 	default:
 		return 0, false
 	}
+}
+
+// OnEnding calls end for each signal that asks this process to end, until stop is called.
+//
+// A service manager signals this process and then its commands, and one of those
+// can exit before our own signal has been handled. flush returns once every signal
+// that was sent before it has been.
+func OnEnding(end func()) (flush, stop func()) {
+	signals, stopSignals := Notify()
+	flushes, stopped := make(chan chan struct{}), make(chan struct{})
+	go func() { // ends with stop
+		var flushed chan struct{}
+		var overdue <-chan time.Time
+		for next := flushes; ; {
+			select {
+			case sig := <-signals:
+				if _, ending := Ending(sig); ending {
+					end()
+				}
+				if sig != syscall.SIGWINCH {
+					continue
+				}
+			case flushed = <-next:
+				// Pending signals are delivered in the order of their numbers, and this one's is higher.
+				_ = syscall.Kill(os.Getpid(), syscall.SIGWINCH)
+				next, overdue = nil, time.After(time.Second)
+				continue
+			case <-overdue:
+			case <-stopped:
+				return
+			}
+			if next == nil {
+				close(flushed)
+				next, overdue = flushes, nil
+			}
+		}
+	}()
+	flush = func() {
+		flushed := make(chan struct{})
+		select {
+		case flushes <- flushed:
+		case <-stopped:
+		}
+		select {
+		case <-flushed:
+		case <-stopped:
+		}
+	}
+	return flush, func() { stopSignals(); close(stopped) }
 }

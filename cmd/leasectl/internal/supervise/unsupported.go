@@ -16,6 +16,9 @@ func Notify() (signals <-chan os.Signal, stop func()) { return nil, func() {} }
 // Ending reports that no signal is known here.
 func Ending(os.Signal) (status int, ok bool) { return 0, false }
 
+// OnEnding does nothing here.
+func OnEnding(func()) (flush, stop func()) { return func() {}, func() {} }
+
 // A Supervisor can do nothing here.
 type Supervisor struct{}
 
