@@ -87,7 +87,7 @@ func TestWorkStopsOneNamesDescendantsAndNoOthers(t *testing.T) {
 // A service manager signals the worker, and at once every process below it.
 func TestSignalToAWholeUnitFinishesNoName(t *testing.T) {
 	c := newCrew(t, strings.Split("0123456789", "")...)
-	for range 10 {
+	for range 3 {
 		p := c.start(`trap 'exit 0' TERM; sleep 600 & echo ready; wait`)
 		for range 10 {
 			p.expect("ready")

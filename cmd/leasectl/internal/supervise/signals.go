@@ -40,8 +40,8 @@ func Ending(sig os.Signal) (status int, ok bool) {
 // OnEnding calls end for each signal that asks this process to end, until stop is called.
 //
 // A service manager signals this process and then its commands, and one of those
-// can exit before our own signal has been handled. flush returns once every signal
-// that was sent before it has been.
+// can exit before our own signal has been handled. flush waits for the signals that
+// were sent before it, except one whose handler another thread is just then running.
 func OnEnding(end func()) (flush, stop func()) {
 	signals, stopSignals := Notify()
 	flushes, stopped := make(chan chan struct{}), make(chan struct{})
