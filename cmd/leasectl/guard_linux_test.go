@@ -88,7 +88,7 @@ func TestWorkStopsOneNamesDescendantsAndNoOthers(t *testing.T) {
 func TestSignalToAWholeUnitFinishesNoName(t *testing.T) {
 	c := newCrew(t, strings.Split("0123456789", "")...)
 	for range 3 {
-		p := c.start(`trap 'exit 0' TERM; sleep 600 & echo ready; wait`)
+		p := c.start(`trap 'exit 0' TERM; sh -c 'echo ready; exec sleep 600' & wait`)
 		for range 10 {
 			p.expect("ready")
 		}
