@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
+	"github.com/fencepost/fencepost/internal/keys"
 )
 
 // format is the layout of the rows that this package reads and writes.
@@ -40,6 +42,13 @@ func Schema(dialect Dialect, prefix string) (string, error) {
 		return syn.schemaFor(set.Prefix) + "\n" + protectionSQL{syn, set.Prefix}.fill(installSQL), nil
 	}
 	return syn.schemaFor(set.Prefix), nil
+}
+
+// HoldFunction returns what PostgreSQL's fencepost_hold is called under a store's
+// Options.Prefix, which may be empty. The name is quoted for use in SQL.
+func HoldFunction(prefix string) string {
+	syn, _ := Postgres.syntax() // a known dialect
+	return syn.table(cmp.Or(prefix, keys.DefaultPrefix), "_hold")
 }
 
 // Migrate makes the store's tables, if they are not there. On PostgreSQL it also

@@ -138,13 +138,9 @@ func findCommand(name string) (string, error) {
 	return path, nil
 }
 
-// fences reports whether the lease's token means anything to the database. Several
-// holders of a name would fence each other.
-func (r *runner) fences(lease *redislease.Lease) bool { return r.db != nil && lease.Limit() == 1 }
-
 // raiseFence must come before run.
 func (r *runner) raiseFence(ctx context.Context, lease *redislease.Lease) error {
-	if !r.fences(lease) {
+	if !r.db.Fences(lease) {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -170,7 +166,7 @@ func (r *runner) run(lease *redislease.Lease, job supervise.Job, more map[string
 		"LEASE_SLOT":     strconv.Itoa(lease.Slot()),
 		"LEASE_PROGRESS": progress.path,
 	}
-	if r.fences(lease) && r.db.Dialect == sqlstore.Postgres {
+	if r.db.Fences(lease) && r.db.Dialect == sqlstore.Postgres {
 		if r.pgOptions {
 			// Of two values for a setting, PostgreSQL takes the later.
 			variables["PGOPTIONS"] = strings.TrimLeft(os.Getenv("PGOPTIONS")+" -c fencepost.token="+variables["LEASE_TOKEN"], " ")

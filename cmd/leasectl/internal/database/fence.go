@@ -10,10 +10,11 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/fencedstore/sqlstore"
+	"github.com/fencepost/fencepost/redislease"
 )
 
-// raiseWithin leaves time for several frozen writers to be ended.
-const raiseWithin = time.Minute
+// RaiseWithin leaves time for several frozen writers to be ended.
+const RaiseWithin = time.Minute
 
 // Reach fails unless the database answers, and has the store's tables.
 func (db *Database) Reach(ctx context.Context) error {
@@ -43,27 +44,38 @@ func (db *Database) TryFence(ctx context.Context) error {
 	return db.Store.Guard(ctx, tx, h)
 }
 
-// ForCommands is Reach before commands are run. It warns of what would leave
-// their writes unfenced, and reports whether they can be given PGOPTIONS.
-func (db *Database) ForCommands(ctx context.Context, log *slog.Logger) (pgOptions bool, err error) {
+// ForFences is Reach before fences are raised. It warns of what would leave writes unfenced.
+func (db *Database) ForFences(ctx context.Context, log *slog.Logger) error {
 	if err := db.Reach(ctx); err != nil || db.Dialect != sqlstore.Postgres {
-		return false, err
+		return err
 	}
 	unprotected, _, err := db.LangGraph(ctx)
 	if unprotected != "" {
 		log.Warn("LangGraph's tables are not protected, so a stale worker can write them. "+LangGraphAdvice, "tables", unprotected)
 	}
-	options, optionsErr := db.TryOptions(ctx)
+	return err
+}
+
+// ForCommands is ForFences before commands are run, and reports whether they can be given PGOPTIONS.
+func (db *Database) ForCommands(ctx context.Context, log *slog.Logger) (pgOptions bool, err error) {
+	if err := db.ForFences(ctx, log); err != nil || db.Dialect != sqlstore.Postgres {
+		return false, err
+	}
+	options, err := db.TryOptions(ctx)
 	if options != OptionsArrive {
 		log.Warn("a pooler keeps PGOPTIONS from the database, so they cannot carry the token. " + OptionsAdvice)
 	}
-	return options != OptionsRefused, errors.Join(err, optionsErr)
+	return options != OptionsRefused, err
 }
+
+// Fences reports whether the lease's token means anything to the database, which
+// may be nil. Several holders of a name would fence each other.
+func (db *Database) Fences(lease *redislease.Lease) bool { return db != nil && lease.Limit() == 1 }
 
 // RaiseFence shuts out every earlier holder of h's name, or ends h if it has
 // been overtaken. It may have to wait for a writer that has frozen.
 func (db *Database) RaiseFence(ctx context.Context, h fencedstore.Holder) error {
-	ctx, cancel := context.WithTimeout(ctx, raiseWithin)
+	ctx, cancel := context.WithTimeout(ctx, RaiseWithin)
 	defer cancel()
 	if _, err := fencedstore.Open(ctx, &unusedToken{Store: db.Store}, h); err != nil {
 		return fmt.Errorf("raise the fence in %s: %w", db.Address, err)
