@@ -1,0 +1,169 @@
+"""A grant as its holder sees it, and the block of code that it covers."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextvars import ContextVar
+
+from ._child import Call, Child, Granted, Message, promise
+from ._errors import Error, Lost, error_of
+
+
+class Grant(Call):
+    """A request for some names, or a fleet's run, until its last message."""
+
+    def __init__(self, child: Child, has_stall_limit: bool) -> None:
+        super().__init__(child)
+        self.has_stall_limit = has_stall_limit
+        self.answered: Future[Message] = promise()  # by granted, or by done
+        self.leases: list[Lease] = []
+        self.fenced = False
+        self.loss = ""  # never cleared
+        self.stop: Error | None = None
+        self.refused = self.committed = self.finished = False
+        self.interrupt: Callable[[], object] = lambda: None
+
+    def hear(self, message: Message) -> None:
+        match message["event"]:
+            case "granted":
+                self.leases = [Lease(self, granted) for granted in message["leases"]]
+                self.fenced, self.until = message["leases"][0]["fenced"], message["until"]
+                self.child.look_by(self.until)
+                self.answered.set_result(message)
+            case "renewed" if not self.lost():  # a late renewal revives nothing
+                self.until = message["until"]
+            case "lost":
+                self.lose(message["error"]["message"])
+            case "stop":
+                self.stop = error_of(message["error"])
+                self.interrupt()
+            case "done":
+                if not self.leases:
+                    self.answered.set_result(message)
+                self.lose(self.loss_by(message["error"]["message"] if "error" in message else "it has ended"))
+        super().hear(message)
+
+    def loss_by(self, cause: str) -> str:
+        return f"the lease on {', '.join(repr(lease.name) for lease in self.leases[:3])} is lost: {cause}"
+
+    def expire(self) -> None:
+        self.lose(self.loss_by("it was not renewed in time"))
+
+    def lose(self, loss: str) -> None:
+        self.until = math.inf
+        if not self.loss and not self.finished:
+            self.loss = loss
+            self.interrupt()
+
+    def lost(self) -> str:
+        """Returns any loss. It reads the clock, so it is right straight after a pause."""
+        if self.child.failure:
+            self.lose(self.loss_by(str(self.child.failure)))
+        elif time.monotonic() >= self.until:
+            self.expire()
+        return self.loss
+
+    def finish(self, outcome: str, **fields: object) -> None:
+        """Says that the work has stopped."""
+        self.lost()
+        if self.refused:
+            outcome, fields = "refused", {"reason": printable(self.loss)}
+        self.finished, self.until = True, math.inf
+        self.child.send("finish", id=self.id, outcome=outcome, committed=self.committed, **fields)
+
+
+class Lease:
+    """One grant of a name. It is safe to use from any thread."""
+
+    def __init__(self, grant: Grant, granted: Granted) -> None:
+        self._grant = grant
+        self.name = granted["name"]
+        self.token = granted["token"]
+        """The fencing token, which is above every earlier one for the name."""
+        self.slot = granted["slot"]
+        """A number below `limit` that no other holder of the name has."""
+        self.limit = granted["limit"]
+
+    def __repr__(self) -> str:
+        return f"Lease({self.name!r}, token={self.token})"
+
+    def check(self) -> None:
+        """Raises Lost if the lease has ended, or Stopped if a fleet's handler is to stop.
+
+        A task is cancelled at those times. A thread cannot be, so it calls this between steps.
+        """
+        grant = self._grant
+        if grant.lost() or grant.finished:
+            raise Lost(grant.loss or grant.loss_by("its block has ended"))
+        if grant.stop:
+            raise grant.stop.with_traceback(None)
+
+    def progress(self, *, reset_attempts: bool = False) -> None:
+        """Says that the work is moving, for a stall limit. In a fleet, it can also give the name its attempts back."""
+        self._grant.child.send("progress", id=self._grant.id, reset_attempts=reset_attempts)
+
+
+def printable(text: str) -> str:
+    """Returns the start of text, in a form that can always be sent."""
+    return text[:2000].encode(errors="replace").decode()
+
+
+# The grants whose blocks this context is in, or was copied in, from the outermost.
+_grants: ContextVar[tuple[Grant, ...]] = ContextVar("fencepost", default=())
+
+
+def current() -> tuple[Grant, ...]:
+    return _grants.get()
+
+
+@contextlib.contextmanager
+def covering(grant: Grant, *, inherit: bool = True) -> Iterator[None]:
+    """Puts the block, and the tasks that it starts, under the grant."""
+    before = current()
+    _grants.set((*(outer for outer in before if inherit and not outer.finished), grant))
+    try:
+        yield
+    finally:
+        _grants.set(before)  # reset would fail in a generator that is closed from another context
+
+
+class Cancelling:
+    """Cancels the current task if the grant is lost, or told to stop, inside the block.
+
+    The cancellation leaves the block as Lost or Stopped, as that of asyncio.timeout does as TimeoutError.
+    """
+
+    def __init__(self, grant: Grant) -> None:
+        task = asyncio.current_task()
+        assert task
+        self._grant, self._task = grant, task
+        self._inside = False
+        self._earlier, self._cancels = task.cancelling(), 0
+
+    def __enter__(self) -> None:
+        self._inside = True
+        self._grant.interrupt = self._interrupt
+        try:
+            self._grant.leases[0].check()
+        except Error:
+            self._inside = False
+            raise
+
+    def _interrupt(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._task.get_loop().call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        if self._inside:
+            self._cancels += 1
+            self._task.cancel()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._inside = False
+        for _ in range(self._cancels):
+            self._task.uncancel()
+        if isinstance(error, asyncio.CancelledError) and self._cancels and self._task.cancelling() <= self._earlier:
+            self._grant.leases[0].check()
