@@ -11,7 +11,7 @@ const auditSQL = `
 	CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF TG_TABLE_NAME <> 'fencepost_checkpoints' THEN
 			INSERT INTO audit (thread, token, written)
-			VALUES (NEW.thread_id, coalesce(nullif(current_setting('fencepost.token', true), ''), '0')::bigint, TG_TABLE_NAME);
+			VALUES (NEW.thread_id, coalesce(fencepost_given(convert_to(NEW.thread_id, 'UTF8')), nullif(current_setting('fencepost.token', true), '')::bigint, 0), TG_TABLE_NAME);
 		ELSIF NEW.fence IS DISTINCT FROM OLD.fence THEN
 			INSERT INTO audit (thread, token) VALUES (convert_from(NEW.name, 'UTF8'), NEW.fence);
 		END IF;

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -32,4 +33,24 @@ func BenchmarkStep(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+}
+
+// BenchmarkPythonHold makes 2,000 requests with a hold and without, in turns, and then holds 1,000 leases.
+func BenchmarkPythonHold(b *testing.B) {
+	var s stage
+	defer s.close()
+	if err := s.prepare(); err != nil {
+		b.Fatal(err)
+	}
+	c := s.scene(b)
+	_, err := c.db.Exec("DROP FUNCTION audit CASCADE")
+	c.must(err)
+	for line := range strings.Lines(c.do(python + " checks/bench.py 2000").Stdout.String()) {
+		var value float64
+		var unit string
+		_, err := fmt.Sscan(line, &value, &unit)
+		c.must(err)
+		b.ReportMetric(value, unit)
+	}
+	b.ReportMetric(0, "ns/op")
 }

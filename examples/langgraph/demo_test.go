@@ -4,12 +4,10 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"testing"
 
 	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
-	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
@@ -111,36 +109,29 @@ func showFleet(c *scene) {
 	say("%v", c.sound(4))
 }
 
-// showPool holds the leases here in Go, and gives their tokens to pooled-worker.js.
+// showPool runs pooled-worker.js, which takes its leases from leasectl serve.
 func showPool(c *scene) {
 	c.do(protect)
-	leases, err := redislease.New(servertest.Client(c.t, c.redis), redislease.Options{Logger: slog.New(slog.DiscardHandler)})
-	c.must(err)
-	defer leases.Close()
 	say("$ node pooled-worker.js")
-	worker := c.start("node pooled-worker.js")
-	// assign starts a run, and returns the start of the line that it will end with.
-	assign := func(thread string) string {
-		lease, err := leases.Acquire(c.ctx, thread)
-		c.must(err)
-		fmt.Fprintln(worker.Stdin, thread, lease.Token())
-		return fmt.Sprintf("thread %s, token %d:", thread, lease.Token())
-	}
-	await := func(run string) {
-		c.until(func() bool { return worker.LineWith(run) != "" || worker.HasExited() })
-		say("%s", c.said(worker, run))
+	worker := c.start("node pooled-worker.js", "FENCEPOST_LEASE_TTL=1h")
+	await := func(text string) {
+		c.until(func() bool { return worker.LineWith(text) != "" || worker.HasExited() })
+		say("%s", c.said(worker, text))
 	}
 
-	stale := assign("1")
+	fmt.Fprintln(worker.Stdin, "1")
 	search := c.untilSearch(worker)
 	c.flushRedis()
 	say("a run of thread 1 waits for the model, and Redis loses its lease")
-	for _, run := range []string{assign("1"), assign("2"), assign("3")} {
-		await(run)
+	fmt.Fprintln(worker.Stdin, "1\n2\n3")
+	for _, thread := range []string{"1", "2", "3"} {
+		await("thread " + thread + ": finished")
 	}
 	say("the first run gets its answer, and uses the connections that the others used")
 	search.answer("more")
-	await(stale)
+	await("thread 1: error")
 	c.said(worker, refusal)
+	c.must(worker.Stdin.Close())
+	c.must(c.finish(worker))
 	say("%v", c.sound(3))
 }

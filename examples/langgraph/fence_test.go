@@ -3,17 +3,13 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
-
-	"github.com/fencepost/fencepost/internal/testbed/sqlservers"
 )
 
 // wakeDuringItsSuccessorsNode has two workers in the same node, and lets the stale
@@ -69,11 +65,7 @@ func TestEditsFromOutsideARunNeedTheLease(t *testing.T) {
 
 func TestThroughPgBouncer(t *testing.T) {
 	c := onStage(t).scene(t)
-	var database string
-	c.must(c.db.QueryRow("SELECT current_database()").Scan(&database))
-	pooler := sqlservers.PgBouncer(t, c.postgres,
-		"[databases]", database+" = user=app password=app host="+strings.Replace(c.postgres.Addr(), ":", " port=", 1))
-	url := strings.Replace(pooler.DSN(), "/postgres?", "/"+database+"?", 1)
+	url := c.pooler()
 	c.env = append(c.env, "DATABASE_URL="+url, "FENCEPOST_SQL_URL="+url)
 
 	// A token in each transaction gets through. PGOPTIONS cannot, so that worker is refused.
@@ -82,7 +74,7 @@ func TestThroughPgBouncer(t *testing.T) {
 }
 
 func TestPsycopgWriter(t *testing.T) {
-	writer := cmp.Or(os.Getenv("FENCEPOST_TEST_PYTHON"), "python3") + " checks/writer.py 42 " // one that has psycopg
+	writer := python + " checks/writer.py 42 "
 	c := onStage(t).scene(t)
 	c.do(protect)
 	c.do("leasectl run 42 -- " + writer + "a")

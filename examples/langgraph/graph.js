@@ -45,9 +45,10 @@ export function buildGraph(checkpointer, model) {
  * @param {ReturnType<typeof buildGraph>} graph
  * @param {string} thread
  * @param {"sync" | "async"} [durability]
+ * @param {AbortSignal} [signal]
  */
-export async function finish(graph, thread, durability) {
-  const config = { configurable: { thread_id: thread }, recursionLimit: 1_000_000, durability };
+export async function finish(graph, thread, durability, signal) {
+  const config = { configurable: { thread_id: thread }, recursionLimit: 1_000_000, durability, signal };
   const saved = await graph.getState(config);
   let state = await graph.invoke(saved.createdAt ? null : { searches: 0 }, config);
   while ("__interrupt__" in state) {

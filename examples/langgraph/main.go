@@ -9,9 +9,10 @@
 // refused, a fleet finishing its threads through a kill and a freeze, and many
 // threads on one pool. No language model is called.
 //
-// graph.js and worker.js are the app. fenced-saver.js is the part to copy if one
-// process runs many threads. The Go files are tests, which stage failures and
-// check the outcome. This command runs the one that tells the story.
+// graph.js and worker.js are the app. leases.js and fenced-saver.js are the parts
+// to copy if one process runs many threads. server.py is such a process in Python.
+// The Go files are tests, which stage failures and check the outcome. This
+// command runs the one that tells the story.
 package main
 
 import (

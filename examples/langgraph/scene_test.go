@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/fencepost/fencepost/internal/testbed/child"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
+	"github.com/fencepost/fencepost/internal/testbed/sqlservers"
 )
 
 // patience bounds a scene, with room for a machine that is very busy.
@@ -68,6 +70,15 @@ func (s *stage) scene(t testing.TB) *scene {
 	_, err = c.db.ExecContext(ctx, auditSQL)
 	c.must(err)
 	return c
+}
+
+// pooler starts a PgBouncer, and returns the URL of the scene's database through it.
+func (c *scene) pooler() string {
+	var database string
+	c.must(c.db.QueryRow("SELECT current_database()").Scan(&database))
+	pooler := sqlservers.PgBouncer(c.t, c.postgres,
+		"[databases]", database+" = user=app password=app host="+strings.Replace(c.postgres.Addr(), ":", " port=", 1))
+	return strings.Replace(pooler.DSN(), "/postgres?", "/"+database+"?", 1)
 }
 
 func (c *scene) must(err error) {

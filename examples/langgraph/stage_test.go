@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -30,7 +31,9 @@ var (
 	// interrupted ends at a signal, so that scenes wake and end what they have started.
 	interrupted context.Context
 	shared      stage
-	prepared    = sync.OnceValue(func() error { return shared.prepare("fsync=off") })
+	// python has LangGraph, psycopg with its pools, Starlette, uvicorn and pytest.
+	python   = cmp.Or(os.Getenv("FENCEPOST_TEST_PYTHON"), "python3")
+	prepared = sync.OnceValue(func() error { return shared.prepare("fsync=off") })
 )
 
 func TestMain(m *testing.M) {
@@ -124,7 +127,7 @@ func (s *stage) databaseURL(name string) string {
 
 // environment leaves out the user's own settings, which could name other servers.
 func (s *stage) environment(databaseURL string) []string {
-	return []string{"PATH=" + s.bin + ":" + os.Getenv("PATH"), "HOME=" + s.bin, "TMPDIR=" + s.bin, "DATABASE_URL=" + databaseURL}
+	return []string{"PATH=" + s.bin + ":" + os.Getenv("PATH"), "HOME=" + s.bin, "TMPDIR=" + s.bin, "DATABASE_URL=" + databaseURL, pythonPath()}
 }
 
 func need(program, what string) error {
