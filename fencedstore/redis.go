@@ -9,6 +9,7 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 )
 
@@ -18,6 +19,7 @@ import (
 // Each call outlasts one broken connection. Riding out an outage is left to
 // [Writer]. A Redis needs no closing.
 type Redis struct {
+	door
 	settings      contract.Settings
 	records, data keys.Space
 	batcher       *batch.Batcher
@@ -25,6 +27,8 @@ type Redis struct {
 	turns         contract.Turns
 	reporter      *contract.Reporter
 }
+
+type door = joint.Door[*joint.Store]
 
 var _ Store = (*Redis)(nil)
 
@@ -36,7 +40,8 @@ func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
 		return nil, err
 	}
 	reporter := contract.NewReporter(opts.Logger, opts.Trace, opts.OnEvent, eventOf)
-	policy := batch.Policy{Replicas: batch.ReplicasForData(s.Replicas), AllowEviction: opts.AllowEviction, KeysExpire: s.KeepFor > 0}
+	policy := batch.DataPolicy(s.Replicas, opts.AllowEviction)
+	policy.KeysExpire = s.KeepFor > 0
 	batcher, err := batch.New(rdb, batch.Options{
 		Policy: policy, Probe: batch.Probe{Prefix: s.Prefix, ForStore: true},
 		Log: reporter.Log(), OnChange: func(c batch.Change) { reporter.ServerChanged(string(c.Kind)) },
@@ -44,7 +49,7 @@ func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fencedstore: %w: %w", ErrInvalid, err)
 	}
-	return &Redis{
+	store := &Redis{
 		settings: s,
 		records:  keys.New(s.Prefix, "fence"),
 		data:     keys.New(s.Prefix, "checkpoint"),
@@ -52,8 +57,12 @@ func NewRedis(rdb redis.UniversalClient, opts Options) (*Redis, error) {
 		shared:   scriptSettings(s),
 		turns:    contract.NewTurns(),
 		reporter: reporter,
-	}, nil
+	}
+	store.door = joint.NewDoor(&joint.Store{Client: rdb, Policy: policy, Settings: store.shared, Keys: store.keysOf})
+	return store, nil
 }
+
+func (s *Redis) keysOf(name string) []string { return []string{s.records.Key(name), s.data.Key(name)} }
 
 // Put implements [Store].
 func (s *Redis) Put(ctx context.Context, w Write) (version int64, err error) {

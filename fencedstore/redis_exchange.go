@@ -8,6 +8,7 @@ import (
 
 	"github.com/fencepost/fencepost/fencedstore/internal/contract"
 	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/reply"
 )
 
@@ -30,13 +31,13 @@ type exchange struct {
 // reply. Every operation can safely run twice, so one that goes unanswered is
 // sent once more.
 func (x *exchange) send(ctx context.Context, script *batch.Script, size int, args []any, read func(*reply.Reader)) error {
-	keys := []string{x.store.records.Key(x.name), x.store.data.Key(x.name)}
+	keys := x.store.keysOf(x.name)
 	var shared []string
 	if x.writes {
 		shared = x.store.shared
 	}
 	for {
-		r := x.store.batcher.Do(ctx, &batch.Op{
+		r := x.do(ctx, &batch.Op{
 			Script: script, Shared: shared, Keys: keys, Args: args, Size: size, Fetches: script != putScript, Confirm: x.writes,
 		})
 		if r.Err == nil {
@@ -64,6 +65,21 @@ func (x *exchange) send(ctx context.Context, script *batch.Script, size int, arg
 			return x.failure(contract.Unavailable(r.Err))
 		}
 	}
+}
+
+// do runs an operation, unless it is an Update's and its lease's own calls carry it.
+func (x *exchange) do(ctx context.Context, op *batch.Op) (r batch.Result) {
+	carried := false
+	switch job := joint.JobOf(ctx, joint.Open(x.store)); {
+	case job != nil && op.Script == fenceScript:
+		r, carried = job.TakeOpened()
+	case job != nil && op.Script == putScript && job.Save != nil:
+		r, carried = job.Save(ctx, op)
+	}
+	if !carried {
+		r = x.store.batcher.Do(ctx, op)
+	}
+	return r
 }
 
 // confirmed is the error for a write that too few replicas have.

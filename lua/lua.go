@@ -9,6 +9,7 @@
 //	-- include record, rules
 //
 // stands for those files, from the family's lib folder or else the common one.
+// A name such as store/put is another family's, and belongs in a block of its own.
 // A script gets each of them once, at its first mention. Every script but
 // the probe's begins with lib/conditions.lua.
 package lua
@@ -20,16 +21,16 @@ import (
 	"strings"
 )
 
-//go:embed lib lease store fleet probe
+//go:embed lib lease store job fleet probe
 var files embed.FS
 
 // Script returns an operation's script with its includes, given a name such as
-// "lease/grant". Given a family ("lease", "store", "fleet" or "probe"), it returns all
+// "lease/grant". Given a family ("lease", "store", "job", "fleet" or "probe"), it returns all
 // of that family's scripts, each in a block. It returns "" for any other name.
 func Script(name string) string {
 	var script strings.Builder
 	switch family, _, isOperation := strings.Cut(name, "/"); {
-	case family != "lease" && family != "store" && family != "fleet" && family != "probe":
+	case family != "lease" && family != "store" && family != "job" && family != "fleet" && family != "probe":
 	case isOperation:
 		var body strings.Builder
 		if expand(&body, family, name+".lua", map[string]bool{}) && family != "probe" {
@@ -55,10 +56,14 @@ func expand(script *strings.Builder, family, file string, included map[string]bo
 			continue
 		}
 		for name := range strings.SplitSeq(names, ", ") {
-			if included[name] {
+			family := family
+			if other, own, qualified := strings.Cut(name, "/"); qualified {
+				family, name = other, own
+			}
+			if included[family+"/"+name] {
 				continue
 			}
-			included[name] = true
+			included[family+"/"+name] = true
 			if !expand(script, family, path.Join(family, "lib", name+".lua"), included) &&
 				!expand(script, family, path.Join("lib", name+".lua"), included) {
 				panic("lua: " + file + " includes " + name + ", which does not exist")

@@ -21,14 +21,18 @@ var errWaitLimit = errors.New("the wait limit has passed")
 // It never blocks on Redis: everything reaches it through its inbox.
 type acquisition struct {
 	request
+	member
 	c      *Client
 	waiter waiter.Waiter
 	grant  *upkeep.Grant // of the current id
 	server *batch.Server // that was last heard from
 
-	last        *batch.Op // the latest request for that id
-	lastIsGrant bool
-	alarm       schedule.Entry
+	opened   *batch.Result // the checkpoint, by a job's first request, for openedBy
+	openedBy int64
+
+	last                 *batch.Op // the latest request for that id
+	lastIsGrant, sentJob bool
+	alarm                schedule.Entry
 
 	mu    sync.Mutex
 	inbox []input
@@ -59,56 +63,84 @@ func (a *acquisition) Tick() {
 	}
 }
 
-func (a *acquisition) run(ctx context.Context, terms *calls.Terms) (lease *Lease, err error) {
+func (a *acquisition) run(ctx context.Context, terms *calls.Terms) (*Lease, error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
+	a.begin(terms)
+	return a.wait(ctx)
+}
+
+// begin sends the first request. wait or end must follow.
+func (a *acquisition) begin(terms *calls.Terms) {
 	a.wake, a.inbox, a.alarm.Owner = make(chan struct{}, 1), a.first[:0], a
 	a.waiter = waiter.Waiter{
 		Terms: terms, Waits: a.Waits, Resumes: a.resumes != nil, WaitLimit: a.waitLimit, Began: time.Now(),
 		FullTTL: a.manual || a.c.opts.Replicas > 0 || a.MinHold > 0, // collecting starts the hold
 	}
-	s := a.waiter.Start()
-	for !s.Ends() {
-		a.perform(s)
-		s = a.nextStep(ctx)
-	}
+	a.perform(a.waiter.Start())
+}
 
-	a.withdraw()
-	switch {
-	case s.Refusal != nil:
-		err = a.refusal(s.Refusal)
-	case s.Err != nil:
-		err = s.Err
-	default:
-		lease, err = a.accept(ctx, s.Won)
+func (a *acquisition) wait(ctx context.Context) (lease *Lease, err error) {
+	for lease == nil && err == nil {
+		switch s, passed := a.nextStep(ctx); {
+		case passed != nil:
+			lease = a.acceptTurn(ctx, passed)
+		case s.Refusal != nil:
+			err = a.refusal(s.Refusal)
+		case s.Err != nil:
+			err = s.Err
+		case s.Won.Token != 0:
+			lease, err = a.accept(ctx, s.Won)
+		default:
+			a.perform(s)
+		}
 	}
-	if lease == nil {
-		a.grant.Retire()
-	}
-	a.c.update(func() { delete(a.c.acquiring, a.grant.ID) })
-	a.c.waits.Remove(&a.alarm)
+	a.end(lease)
 	if errors.Is(err, errWaitLimit) {
 		return nil, a.limitError(ctx)
 	}
 	return lease, err
 }
 
-// nextStep waits until the waiter has heard something, or the wait must end.
-func (a *acquisition) nextStep(ctx context.Context) waiter.Step {
+// end gives back whatever the acquisition has got that its lease, if any, does not use.
+func (a *acquisition) end(lease *Lease) {
+	a.withdraw()
+	if lease == nil || lease.grant != a.grant {
+		a.grant.Retire()
+	}
+	if a.Turn > 0 {
+		switch t := a.takePassed(true); {
+		case t != nil && lease == nil:
+			t.passOn()
+		case t != nil: // Redis has granted the name twice, so it has lost the turn's grant
+			t.grant.Release(0)
+		}
+	}
+	a.c.update(func() { delete(a.c.acquiring, a.grant.ID) })
+	a.c.waits.Remove(&a.alarm)
+}
+
+// nextStep waits until the waiter has heard something, the wait must end, or a cohort's turn is passed to it.
+func (a *acquisition) nextStep(ctx context.Context) (waiter.Step, *turn) {
 	for !a.c.draining.Load() {
+		if a.Turn > 0 {
+			if t := a.takePassed(false); t != nil {
+				return waiter.Step{}, t
+			}
+		}
 		now := time.Now()
 		if in, ok := a.takeInput(); ok {
-			return a.hear(in, now)
+			return a.hear(in, now), nil
 		}
 		askAt, giveUpAt := a.waiter.AskAt(), a.waiter.GiveUpAt()
 		switch {
 		case !giveUpAt.IsZero() && !now.Before(giveUpAt):
-			return waiter.Step{Err: errWaitLimit}
+			return waiter.Step{Err: errWaitLimit}, nil
 		case ctx.Err() != nil:
-			return waiter.Step{Err: withOutage(contextError(ctx), a.waiter.Outage(now))}
+			return waiter.Step{Err: withOutage(contextError(ctx), a.waiter.Outage(now))}, nil
 		case !askAt.IsZero() && !now.Before(askAt):
-			return a.hear(input{Input: waiter.Input{Kind: waiter.TimeToAsk}}, now)
+			return a.hear(input{Input: waiter.Input{Kind: waiter.TimeToAsk}}, now), nil
 		}
 		if at := a.waiter.WakeAt(); !at.IsZero() {
 			a.c.waits.Set(&a.alarm, at)
@@ -118,7 +150,7 @@ func (a *acquisition) nextStep(ctx context.Context) waiter.Step {
 		case <-ctx.Done():
 		}
 	}
-	return waiter.Step{Err: ErrClosed}
+	return waiter.Step{Err: ErrClosed}, nil
 }
 
 // takeInput returns the oldest input about the current id.
@@ -150,6 +182,12 @@ func (a *acquisition) hear(in input, now time.Time) waiter.Step {
 	s := w.Hear(in.Input, now)
 	if in.Answer.Kind == calls.AnswerWaiting || in.Answer.Kind == calls.AnswerAbsent {
 		a.c.listen(a.server, a.grant.Key[0])
+	}
+	if in.Answer.Kind == calls.AnswerWaiting && a.Turn > 0 {
+		a.joinCohort()
+	}
+	if in.Answer.Opened != nil {
+		a.opened, a.openedBy = in.Answer.Opened, in.Answer.Granted.Token
 	}
 	if until, waitingOut := w.WaitingOut(); waitingOut && !wasWaitingOut {
 		a.c.log.Print(slog.LevelWarn, "lease record vanished; waiting out its last known holder",
@@ -198,12 +236,16 @@ func (a *acquisition) send(kind waiter.Request) {
 		a.last = g.Resume(a.Wish, a.resumes.id, a.resumes.token, a.answerTo(g))
 	case a.lastIsGrant:
 		g.Asked()
-		a.last = g.Grant(a.Wish, seen, func(answer calls.Answer) {
+		done := func(answer calls.Answer) {
 			g.Answered(answer.MayHold)
 			a.post(input{id: g.ID, Input: waiter.Input{Kind: waiter.Answered, Answer: answer, ToGrant: true}})
-		})
+		}
+		a.last = g.Grant(a.Wish, seen, done)
 		if !a.Waits { // the grant still hears the real answer, and gives back what that brings
 			a.last.Overdue = func(r batch.Result) { a.answerTo(g)(calls.ReadAnswer(r)) }
+		}
+		if a.store() != nil && !a.sentJob {
+			a.last, a.sentJob = calls.Begin(a.last, a.c.opts.policy(), a.store(), a.name, a.c.keeper.Submit, done), true
 		}
 	default:
 		rank := batch.Background
@@ -227,45 +269,4 @@ func (a *acquisition) withdraw() {
 		a.grant.Answered(false)
 	}
 	a.last = nil
-}
-
-// accept turns a grant into a lease, unless the caller or the client has given up.
-func (a *acquisition) accept(ctx context.Context, won waiter.Win) (*Lease, error) {
-	if ctx.Err() != nil {
-		return nil, contextError(ctx)
-	}
-	lease := newLease(ctx, a.c, a.grant, a.name, won.Granted)
-	if !lease.start(&a.request, won, a.server, a.waiter.Began) {
-		return nil, ErrClosed
-	}
-	return lease, nil
-}
-
-// refusal is the error for Redis's "no".
-func (a *acquisition) refusal(answer *calls.Answer) error {
-	if answer.Kind == calls.AnswerLost {
-		return lostError(a.name, a.resumes.token, answer.Loss)
-	}
-	return &HeldError{Status: statusOf(a.name, *answer.Status)}
-}
-
-// limitError says who has the name, or that Redis never said.
-func (a *acquisition) limitError(ctx context.Context) error {
-	outage := a.waiter.Outage(time.Now())
-	seen, ever := a.waiter.Seen()
-	switch {
-	case !ever && outage != nil:
-		return outage
-	case !ever:
-		return calls.ErrNoAnswer
-	}
-	held := &HeldError{Status: Status{Name: a.name, Token: seen.Token}}
-	if outage == nil {
-		ctx, cancel := context.WithTimeout(ctx, waiter.FirstAnswerGrace)
-		defer cancel()
-		if status, err := a.c.inspect(ctx, a.name); err == nil {
-			held.Status = status
-		}
-	}
-	return withOutage(held, outage)
 }

@@ -44,18 +44,20 @@ type Client struct {
 	life     context.Context // ends at Close
 	end      context.CancelFunc
 
-	mu        sync.Mutex               // never held while taking a Lease's or a Grant's
-	leases    map[*Lease]struct{}      // until their last event
-	scopes    map[*scope]struct{}      // of the calls of Do and DoAll
-	acquiring map[string]*acquisition  // by current id
-	watchers  map[string][]chan<- poll // that wait for a name's next poll
-	releasing int                      // releases that have not finished
+	mu        sync.Mutex                   // never held while taking a Lease's or a Grant's
+	leases    map[*Lease]struct{}          // until their last event
+	scopes    map[*scope]struct{}          // of the calls of Do and DoAll
+	acquiring map[string]*acquisition      // by current id
+	cohorts   map[cohortKey][]*acquisition // each in order of arrival
+	arrivals  uint64                       // of members, so far
+	watchers  map[string][]chan<- poll     // that wait for a name's next poll
+	releasing int                          // releases that have not finished
 	listeners map[*batch.Node]*listener
 	listening int           // listeners that have not ended
 	changed   chan struct{} // closed by update; nil unless awaited
 }
 
-type door = joint.Door[*joint.Leases]
+type door = joint.Door[*joint.Leases[Option]]
 
 // New returns a Client. It borrows rdb, which may be for one server, Sentinel
 // or Cluster, and does no I/O.
@@ -87,6 +89,7 @@ func newClient(life context.Context, rdb redis.UniversalClient, opts Options) *C
 		log:         notify.NewLog(opts.Logger),
 		leases:      map[*Lease]struct{}{},
 		acquiring:   map[string]*acquisition{},
+		cohorts:     map[cohortKey][]*acquisition{},
 		watchers:    map[string][]chan<- poll{},
 		scopes:      map[*scope]struct{}{},
 	}
@@ -97,7 +100,7 @@ func newClient(life context.Context, rdb redis.UniversalClient, opts Options) *C
 		Life: c.life, HandOff: c.deliver,
 		Releasing: func(change int) { c.update(func() { c.releasing += change }) },
 	}
-	c.door = joint.NewDoor(&joint.Leases{Expire: c.expire, Replicas: opts.Replicas, AllowEviction: opts.AllowEviction})
+	c.door = joint.NewDoor(&joint.Leases[Option]{Client: rdb, Carry: carry, Expire: c.expire, Replicas: opts.Replicas, AllowEviction: opts.AllowEviction})
 	return c
 }
 

@@ -50,7 +50,7 @@ func (c *Client) do(ctx context.Context, req request, fn func(context.Context, *
 	}()
 	if err := lease.Err(); err != nil { // lost already, in a pause
 		if !borrowed {
-			lease.grant.Decline()
+			lease.decline()
 		}
 		return err
 	}
@@ -63,7 +63,12 @@ func (l *Lease) finish(ctx context.Context, fnErr error) error {
 	if ended != nil {
 		ctx = l.Context() // Redis may well be away: wait for it only briefly
 	}
-	err := l.Release(ctx)
+	return l.judge(fnErr, ended, l.Release(ctx))
+}
+
+// judge takes the function's error, the lease's Err when that returned, and the error of
+// its Release. It returns the loss to report, if any.
+func (l *Lease) judge(fnErr, ended, err error) error {
 	if err != nil && !errors.Is(err, ErrLost) {
 		l.c.log.Print(slog.LevelWarn, "lease release failed", slog.String("name", l.name), slog.Int64("token", l.token), slog.Any("error", err))
 	}

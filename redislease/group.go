@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/notify"
 	"github.com/fencepost/fencepost/redislease/internal/calls"
+	"github.com/fencepost/fencepost/redislease/internal/upkeep"
 )
 
 const maxGroup = 1000
@@ -18,6 +19,7 @@ const maxGroup = 1000
 // Group is the leases on several names, which were granted all or none. It is
 // safe for concurrent use.
 type Group struct {
+	c      *Client
 	leases []*Lease // in the order of their names
 	own    []*Lease // those that it took, and did not re-enter
 	ctx    groupContext
@@ -29,10 +31,11 @@ type Group struct {
 // caller must Release the group. A name that is given twice counts once. The
 // options apply to each lease, except that a wait limit is for the whole call.
 //
-// It takes the names in byte order, each through its own line, so groups cannot
-// deadlock with each other and need no common Cluster slot. It holds the earlier
-// names while it waits for a later one. If it loses one of them meanwhile, it
-// gives back the rest and the error matches ErrLost.
+// It asks for all the names in one round trip. If one is taken, it gives back those
+// after it in byte order, and waits in that name's line. So groups cannot deadlock
+// with each other, and need no common Cluster slot. It holds the earlier names while
+// it waits. If it loses one of them meanwhile, it gives back the rest and the error
+// matches ErrLost.
 func (c *Client) AcquireAll(ctx context.Context, names []string, opts ...Option) (*Group, error) {
 	wait := newScope(ctx)
 	defer wait.end(nil)
@@ -52,7 +55,7 @@ func (c *Client) DoAll(ctx context.Context, names []string, fn func(context.Cont
 		return err
 	}
 	defer func() {
-		for _, outcome := range g.letGo(func(l *Lease) error { return l.finish(ctx, err) }) {
+		for _, outcome := range g.letGo(ctx, func(l *Lease, ended, released error) error { return l.judge(err, ended, released) }) {
 			err = withLoss(err, outcome)
 		}
 	}()
@@ -73,15 +76,15 @@ func (c *Client) gather(work *scope, names []string, opts []Option, mayReenter b
 		return nil, groupError(err)
 	}
 
-	g := &Group{life: newScope(context.WithoutCancel(ctx)), work: work}
+	g := &Group{c: c, life: newScope(context.WithoutCancel(ctx)), work: work}
 	g.ctx = groupContext{g.life.ctx, g}
 	err = g.borrow(ctx, c, names, req)
 	if err == nil {
-		err = g.take(ctx, c, names[len(g.leases):], req, terms)
+		err = g.take(ctx, names[len(g.leases):], req, terms)
 	}
 	if err != nil {
 		for _, l := range g.own {
-			l.grant.Decline()
+			l.decline()
 		}
 		_ = g.Release(ctx) // what fails goes on in the background
 		return nil, err
@@ -132,32 +135,6 @@ func (g *Group) borrow(ctx context.Context, c *Client, names []string, req reque
 	return nil
 }
 
-func (g *Group) take(ctx context.Context, c *Client, names []string, req request, t *calls.Terms) error {
-	limit, began := req.waitLimit, time.Now()
-	for _, name := range names {
-		req.name = name
-		if limit > 0 {
-			req.waitLimit = max(limit-time.Since(began), 0)
-			req.Waits = req.Waits && req.waitLimit > 0
-		}
-		span := c.startSpan(ctx, "acquire", name)
-		l, err := (&acquisition{c: c, request: req}).run(ctx, t)
-		endAcquire(span, l, err)
-		if err != nil && g.ctx.Err() != nil { // the loss of an earlier name ended the wait
-			break
-		}
-		if err != nil {
-			return failed("acquire", name, err)
-		}
-		g.own = append(g.own, l)
-		g.add(l)
-	}
-	if g.ctx.Err() != nil {
-		return groupError(context.Cause(g.ctx))
-	}
-	return nil
-}
-
 func (g *Group) add(l *Lease) {
 	g.leases = append(g.leases, l)
 	l.bind(g.life)
@@ -193,27 +170,45 @@ func (g *Group) Context() context.Context { return &g.ctx }
 
 // Release releases all the leases at once, and joins their errors. See Lease.Release.
 func (g *Group) Release(ctx context.Context) error {
-	return errors.Join(g.letGo(func(l *Lease) error { return l.Release(ctx) })...)
+	return errors.Join(g.letGo(ctx, func(_ *Lease, _, released error) error { return released })...)
 }
 
-// letGo ends the group, and returns what release said of each lease that is its
-// own, after the losses of any that it re-entered.
-func (g *Group) letGo(release func(*Lease) error) []error {
-	outcomes := make([]error, len(g.leases))
-	borrowed := len(g.leases) - len(g.own)
+// letGo ends the group, and releases its own leases in one round trip. It returns the losses of
+// those that it re-entered, and then what judge makes of each other's Err and Release.
+func (g *Group) letGo(ctx context.Context, judge func(l *Lease, ended, released error) error) (outcomes []error) {
 	_ = g.ctx.Err() // a loss that is due comes first
 	g.life.end(ErrReleased)
 	g.work.end(ErrReleased)
-	var releases sync.WaitGroup
 	for i, l := range g.leases {
 		l.unbind(g.life)
 		l.unbind(g.work)
-		if i < borrowed {
-			outcomes[i] = onlyLoss(l.Err())
-		} else {
-			releases.Go(func() { outcomes[i] = release(l) })
+		if i < len(g.leases)-len(g.own) {
+			outcomes = append(outcomes, onlyLoss(l.Err()))
 		}
 	}
-	releases.Wait()
+
+	type release struct {
+		span  notify.Span
+		ended error
+		sent  *upkeep.Release
+	}
+	releases := make([]release, len(g.own))
+	for i, l := range g.own {
+		releases[i] = release{span: g.c.startSpan(ctx, "release", l.name), ended: l.Err()}
+	}
+	if i := slices.IndexFunc(releases, func(r release) bool { return onlyLoss(r.ended) != nil }); i >= 0 {
+		ctx = g.own[i].Context() // Redis may well be away: wait for it only briefly
+	}
+	g.c.batcher.Together(func() {
+		for i, l := range g.own {
+			releases[i].sent = l.beginRelease()
+		}
+	})
+	patience := &patience{ctx: ctx}
+	for i, l := range g.own {
+		err := l.awaitRelease(patience, releases[i].sent)
+		releases[i].span.End(l.token, err)
+		outcomes = append(outcomes, judge(l, releases[i].ended, err))
+	}
 	return outcomes
 }

@@ -3,10 +3,14 @@ package redislease_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -116,4 +120,74 @@ func TestShutdownEndsAGroupsFunctionAndWaitsForIt(t *testing.T) {
 		}))
 		r.must(servertest.Receive(r, "the end of the shutdown", stopped))
 	})
+}
+
+func numbered(n int) (names []string) {
+	for i := range n {
+		names = append(names, fmt.Sprintf("%04d", i))
+	}
+	return names
+}
+
+func TestGroupOfFreeNamesIsOneFlightEachWay(t *testing.T) {
+	r := onReal(t)
+	var flights atomic.Int32
+	rdb := servertest.Client(t, r.server)
+	rdb.AddHook(groupFlights{count: &flights})
+	c, err := redislease.New(rdb, options{})
+	r.must(err)
+	defer c.Close()
+	r.release(r.take(c, "warm-up"))
+	flights.Store(0)
+	g, err := c.AcquireAll(t.Context(), numbered(1000))
+	r.must(err)
+	r.must(g.Release(t.Context()))
+	if n := flights.Load(); n != 2 {
+		t.Fatalf("it took %d round trips", n)
+	}
+}
+
+// groupFlights counts the pipelines that carry a lease's script.
+type groupFlights struct {
+	servertest.AfterPipeline
+	count *atomic.Int32
+}
+
+func (f groupFlights) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if cmds[0].Name() == "evalsha" {
+			f.count.Add(1)
+		}
+		return next(ctx, cmds)
+	}
+}
+
+func TestGroupThatWaitsAgainAndAgainDoesLinearWork(t *testing.T) {
+	r := onReal(t)
+	const every = 5
+	a, b, names := r.client(options{Tokens: redislease.TokensCounter}), r.client(options{Tokens: redislease.TokensCounter}), numbered(200)
+	var others []*redislease.Lease
+	for i := 0; i < len(names); i += every {
+		others = append(others, r.take(b, names[i]))
+	}
+	done := make(chan *redislease.Group, 1)
+	go func() {
+		g, err := a.AcquireAll(t.Context(), names, redislease.WithMinHold(time.Hour))
+		if err != nil {
+			t.Error(err)
+		}
+		done <- g
+	}()
+	for i, other := range others {
+		r.awaitWaiters(b, other.Name(), 1)
+		r.awaitState(b, names[i*every+1], redislease.Free) // given back, with no minimum hold
+		r.release(other)
+	}
+	g, grants := servertest.Receive(t, "the group", done), int64(0)
+	for _, name := range names {
+		grants += g.Lease(name).Token()
+	}
+	if grants > 5*int64(len(names)) {
+		t.Fatalf("%d names took %d grants", len(names), grants)
+	}
 }

@@ -6,11 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease/internal/calls"
 	"github.com/fencepost/fencepost/redislease/internal/upkeep"
-	"github.com/fencepost/fencepost/redislease/internal/waiter"
 )
 
 // Lease is one grant of a name. It renews itself until it is released or lost,
@@ -19,6 +17,7 @@ type Lease struct {
 	c      *Client
 	grant  *upkeep.Grant // what Redis sees
 	name   string
+	turn   *turn // or nil
 	token  int64
 	slot   int
 	ctx    leaseContext
@@ -38,31 +37,39 @@ func newLease(ctx context.Context, c *Client, g *upkeep.Grant, name string, gran
 	return l
 }
 
-// start begins the lease's life, and reports false if the client is closing.
-func (l *Lease) start(req *request, won waiter.Win, server *batch.Server, asked time.Time) (ok bool) {
+// start begins the lease's life. hold makes it the grant's holder, and returns its deadline,
+// or a zero time if it cannot. start returns ErrClosed if the client is closing.
+func (l *Lease) start(a *acquisition, takeover bool, hold func(upkeep.Start) (deadline time.Time, provisional bool)) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.c.update(func() {
-		if ok = !l.c.draining.Load(); ok {
-			l.c.leases[l] = struct{}{}
-			l.c.listenerOf(server)
-		}
-	})
-	if !ok {
-		l.cancel(ErrClosed)
-		return false
-	}
 	now := time.Now()
-	l.granted, l.progressed, l.provisional = now, now, won.Provisional
-	if !req.inGroup { // see giveToCaller
-		l.stallLimit = req.stallLimit
-	}
-	l.deadline = l.grant.Hold((*holder)(l), upkeep.Start{
-		Token: l.token, Label: req.Label, Server: server, Sent: won.Sent, Now: now, Provisional: won.Provisional, Manual: req.manual && !req.inGroup,
+	l.c.update(func() {
+		if l.c.draining.Load() {
+			err = ErrClosed
+			return
+		}
+		l.c.leases[l] = struct{}{}
+		l.c.listenerOf(a.server)
 	})
-	l.report(Event{Kind: Granted, Latency: now.Sub(asked), Takeover: won.Takeover}, now)
+	if err == nil {
+		l.deadline, l.provisional = hold(upkeep.Start{Token: l.token, Label: a.Label, Server: a.server, Now: now, Manual: a.manual && !a.inGroup})
+		if l.deadline.IsZero() {
+			err = errTurnOver
+			l.c.update(func() { delete(l.c.leases, l) })
+		}
+	}
+	if err != nil {
+		l.err, l.passedOn, l.concluded = err, true, true
+		l.cancel(err)
+		return err
+	}
+	l.granted, l.progressed = now, now
+	if !a.inGroup { // see giveToCaller
+		l.stallLimit = a.stallLimit
+	}
+	l.report(Event{Kind: Granted, Latency: now.Sub(a.waiter.Began), Takeover: takeover}, now)
 	l.arm()
-	return true
+	return nil
 }
 
 // Name returns the name that is leased.
@@ -95,15 +102,19 @@ func (l *Lease) Err() error {
 // If cause has a FenceMax() int64 method, as a store's refusal does, Release
 // lifts the name's counter above that fence, which heals a token that fell.
 func (l *Lease) Lose(cause error) {
+	var floor int64
 	var fence interface{ FenceMax() int64 }
 	if errors.As(cause, &fence) {
-		floor := min(fence.FenceMax(), keys.MaxToken)
-		l.mu.Lock()
-		if floor > max(l.floor, l.token) {
-			l.floor = floor
-		}
-		l.mu.Unlock()
+		floor = min(fence.FenceMax(), keys.MaxToken)
 	}
+	l.mu.Lock()
+	if floor > max(l.floor, l.token) {
+		l.floor = floor
+	}
+	if l.vacated && !l.concluded { // the refusal of a save that went with the release
+		l.lostUnseen = l.lost(ReasonGivenUp, cause)
+	}
+	l.mu.Unlock()
 	l.lose(ReasonGivenUp, cause)
 }
 
@@ -129,7 +140,11 @@ func (l *Lease) end(err error, now time.Time) {
 		s.end(err)
 	}
 	l.c.ends.Remove(&l.alarm)
-	l.grant.Stop()
+	if l.vacated {
+		l.grant.Vacate()
+	} else {
+		l.grant.Stop()
+	}
 	if errors.Is(err, ErrLost) { // a release is concluded by Redis's answer
 		l.conclude(err, now)
 	}

@@ -59,6 +59,8 @@ type Options struct {
 	// leases expires without a release: up to 24h, or NoDelay. The default is a
 	// third of the TTL or 30s, whichever is less.
 	TakeoverDelay time.Duration
+	// Cohort is WithCohort for every lease that can have one. By default there is none.
+	Cohort time.Duration
 	// Tokens is TokensClock by default.
 	Tokens TokenMode
 	// Replicas is how many replicas must acknowledge a grant or renewal before it
@@ -86,7 +88,7 @@ func (o Options) Validate() error {
 		return fmt.Errorf("redislease: %w", invalid("%v", err))
 	}
 	ttl := cmp.Or(o.TTL, defaultTTL)
-	err := checkTTL(ttl)
+	err := cmp.Or(checkTTL(ttl), checkTurn(o.Cohort))
 	switch {
 	case err != nil:
 	case len(o.Owner) > maxText:

@@ -19,6 +19,8 @@ type ending struct {
 	floor      int64       // the highest fence that a store has reported
 	lostUnseen error       // a loss that only the release showed
 	vouched    atomic.Bool // by a fence that does not share Redis's losses
+	vacated    bool        // its grant outlasts it, for the next member or a script that releases it
+	passedOn   bool        // so the grant is another's now
 	concluded  bool        // the last event was sent
 }
 
@@ -37,19 +39,34 @@ type ending struct {
 func (l *Lease) Release(ctx context.Context) (err error) {
 	span := l.c.startSpan(ctx, "release", l.name)
 	defer func() { span.End(l.token, err) }()
-	r := l.beginRelease()
+	return l.awaitRelease(&patience{ctx: ctx}, l.beginRelease())
+}
+
+// patience is how long a caller waits for its releases: until releaseGrace after ctx has ended.
+type patience struct {
+	ctx   context.Context
+	until time.Time // zero until that is noticed
+}
+
+func (p *patience) wait(settled <-chan struct{}) {
+	select {
+	case <-settled:
+	case <-p.ctx.Done():
+		if p.until.IsZero() {
+			p.until = time.Now().Add(releaseGrace)
+		}
+		select {
+		case <-settled:
+		case <-time.After(time.Until(p.until)):
+		}
+	}
+}
+
+func (l *Lease) awaitRelease(p *patience, r *upkeep.Release) error {
 	if r == nil {
 		return nil
 	}
-	select {
-	case <-r.Settled():
-	case <-ctx.Done():
-		select {
-		case <-r.Settled():
-		case <-time.After(releaseGrace):
-		}
-	}
-
+	p.wait(r.Settled())
 	loss, err := l.grant.Outcome(r)
 	lost := l.endRelease(loss)
 	switch {
@@ -64,16 +81,34 @@ func (l *Lease) Release(ctx context.Context) (err error) {
 // Decline is Release for a lease under which no work has started: it gives up
 // the minimum hold too, so that another replica can do the job.
 func (l *Lease) Decline(ctx context.Context) error {
-	l.grant.Decline()
+	l.decline()
 	return l.Release(ctx)
 }
 
-// beginRelease ends the lease here, before Redis can hear of it. It returns nil for an exported lease.
+func (l *Lease) decline() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.turn == nil { // a cohort has no minimum hold to give up
+		l.grant.Decline()
+	}
+}
+
+// beginRelease ends the lease here, before Redis can hear of it.
+// It returns nil if there is nothing to tell Redis: the lease was exported, or passed on.
 func (l *Lease) beginRelease() *upkeep.Release {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if now := time.Now(); l.live(now) {
+		l.vacated = l.turn != nil
 		l.end(ErrReleased, now)
+		if l.turn.next(now, false) != nil {
+			l.conclude(nil, now) // before the next member's first event
+			l.passedOn = true
+			l.turn.passOn()
+		}
+	}
+	if l.passedOn {
+		return nil
 	}
 	return l.grant.Release(l.floor)
 }

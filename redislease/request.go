@@ -3,6 +3,7 @@ package redislease
 import (
 	"time"
 
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/redislease/internal/calls"
 )
@@ -13,6 +14,8 @@ type request struct {
 	calls.Wish
 	name                       string
 	ttl, waitLimit, stallLimit time.Duration
+	job                        *joint.Job // or nil
+	turnAsked                  bool       // by WithCohort
 	manual, reentry            bool
 	inGroup                    bool    // its caller gets the lease only with the rest
 	resumes                    *export // or nil
@@ -24,7 +27,7 @@ func (r *request) apply(c *Client, opts []Option, mayReenter bool) (*calls.Terms
 	if err := checkName(r.name); err != nil {
 		return nil, err
 	}
-	r.ttl = c.opts.TTL
+	r.ttl, r.Turn = c.opts.TTL, c.opts.Cohort
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, invalid("an option is nil")
@@ -33,7 +36,15 @@ func (r *request) apply(c *Client, opts []Option, mayReenter bool) (*calls.Terms
 			return nil, err
 		}
 	}
+	asked := r.turnAsked && r.Turn > 0
+	if r.Limit() > 1 || r.MinHold != 0 || r.MinToken != 0 {
+		r.Turn = 0
+	}
 	switch {
+	case asked && r.Turn == 0:
+		return nil, invalid("a cohort is for exclusive leases with no minimum hold or minimum token: drop one or the other")
+	case r.job != nil && r.Limit() > 1:
+		return nil, r.job.IfShared
 	case r.Shared && r.Permits != 0:
 		return nil, invalid("a lease is either shared or a permit: drop one of the two")
 	case r.MinHold != 0 && r.Limit() > 1:

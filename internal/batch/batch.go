@@ -116,23 +116,22 @@ type Options struct {
 	OnChange func(Change)
 }
 
-// AutoReplicas waits for whichever replicas are keeping up (S9).
-const AutoReplicas = -1
-
 // Policy is how far operations go to keep their data.
 type Policy struct {
-	Replicas      int // for operations with Confirm: a number, or AutoReplicas
+	Replicas      int  // that must have an operation with Confirm
+	AutoReplicas  bool // and so must those that are keeping up (S9)
 	AllowEviction bool
 	KeysExpire    bool // so even a volatile-* policy can evict them
 }
 
-// ReplicasForData turns a public Replicas option for data, which is 0 if it is unset
-// and negative for none, into a Policy's.
-func ReplicasForData(option int) int {
-	if option == 0 {
-		return AutoReplicas
-	}
-	return max(option, 0)
+// DataPolicy is for a public Replicas option for data, which is 0 if it is unset, and negative for none.
+func DataPolicy(replicas int, allowEviction bool) Policy {
+	return Policy{Replicas: max(replicas, 0), AutoReplicas: replicas == 0, AllowEviction: allowEviction}
+}
+
+// And returns the policy that keeps both.
+func (p Policy) And(q Policy) Policy {
+	return Policy{max(p.Replicas, q.Replicas), p.AutoReplicas || q.AutoReplicas, p.AllowEviction && q.AllowEviction, p.KeysExpire || q.KeysExpire}
 }
 
 func (b *Batcher) policyOf(op *Op) Policy {
@@ -142,11 +141,12 @@ func (b *Batcher) policyOf(op *Op) Policy {
 	return b.opts.Policy
 }
 
-func (b *Batcher) replicasFor(op *Op) int {
+func (b *Batcher) replicasFor(op *Op) (n int, auto bool) {
 	if !op.Confirm {
-		return 0
+		return 0, false
 	}
-	return b.policyOf(op).Replicas
+	p := b.policyOf(op)
+	return p.Replicas, p.AutoReplicas
 }
 
 // Batcher sends operations to one Redis. Two Batchers never wait for each other.
@@ -189,6 +189,14 @@ func (b *Batcher) Submit(op *Op) {
 	b.entry.add(op)
 }
 
+// Together sends the ordinary operations that submit submits in one flight to each server,
+// with any that others submit meanwhile. submit must not block.
+func (b *Batcher) Together(submit func()) {
+	b.entry.normal.hold(1)
+	defer b.entry.normal.hold(-1)
+	submit()
+}
+
 // While a Cluster slot moves, Redis answers TRYAGAIN, and runs nothing, to a
 // script whose keys are not all on one node.
 const (
@@ -209,9 +217,10 @@ func (b *Batcher) Do(ctx context.Context, op *Op) Result {
 			Script: op.Script, Shared: op.Shared, Keys: op.Keys, Args: op.Args, Size: op.Size, Fetches: op.Fetches,
 			Confirm: op.Confirm, Policy: op.Policy, Rank: op.Rank,
 		})
+		n, auto := b.replicasFor(op)
 		r.MaybeApplied = r.MaybeApplied || repeats > 0
 		if (r.Unconfirmed != nil || repeats > 0 && r.Err != nil && ctx.Err() == nil && Transient(r.Err)) &&
-			b.replicasFor(op) == AutoReplicas && repeats < maxRepeats {
+			auto && n == 0 && repeats < maxRepeats {
 			repeats++
 		} else if r.Err == nil || !redis.IsTryAgainError(r.Err) || time.Since(began) > migrationWait {
 			return r

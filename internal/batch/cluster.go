@@ -80,6 +80,7 @@ func KeyOnEachMaster(ctx context.Context, rdb redis.UniversalClient, draw func()
 // finding a master can need I/O.
 func (b *Batcher) route(entry *link, f *flight) {
 	var noMap error
+	held := map[*Node]bool{}
 	for _, op := range f.ops {
 		var master *redis.Client
 		err := noMap
@@ -89,6 +90,11 @@ func (b *Batcher) route(entry *link, f *flight) {
 		if err == nil {
 			n := b.nodeOf(master)
 			n.lastKey.Store(&op.Keys[0])
+			if f.whole && !held[n] {
+				held[n] = true
+				n.normal.hold(1)
+				defer n.normal.hold(-1)
+			}
 			n.add(op)
 			continue
 		}
@@ -168,7 +174,7 @@ func (b *Batcher) follow(from leg, redirected []refusal) {
 		to.node, to.asking = b.nodeAt(addr, masters), asking
 		switch {
 		case to.node != nil:
-		case !slices.ContainsFunc(r.ops, func(op *Op) bool { return b.replicasFor(op) > 0 }):
+		case !slices.ContainsFunc(r.ops, b.needsWait):
 			// The cluster client can follow it to a node that is not in its map, but would part a script from its WAIT.
 			to.node, to.asking = b.unmapped, false
 		default:
@@ -180,6 +186,11 @@ func (b *Batcher) follow(from leg, redirected []refusal) {
 	for to, ops := range onward {
 		b.fly(to, ops)
 	}
+}
+
+func (b *Batcher) needsWait(op *Op) bool {
+	replicas, _ := b.replicasFor(op)
+	return replicas > 0
 }
 
 // nodeAt finds the node that a redirect names, or nil.

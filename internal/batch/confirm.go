@@ -22,8 +22,8 @@ type confirmation struct {
 func (c *confirmation) queue(pipe redis.Pipeliner, ops []*Op) {
 	n, most, auto := c.trip.node, 0, false
 	for _, op := range ops {
-		replicas := n.batcher.replicasFor(op)
-		most, auto = max(most, replicas), auto || replicas == AutoReplicas
+		replicas, opAuto := n.batcher.replicasFor(op)
+		most, auto = max(most, replicas), auto || opAuto
 	}
 	if auto {
 		_, prompt := n.awaited()
@@ -52,10 +52,11 @@ func (n *Node) awaited() (awaited, prompt int) {
 
 // deliver gives an operation its reply, once the replicas have it or cannot.
 func (c *confirmation) deliver(op *Op, result Result) {
-	switch replicas := c.trip.node.batcher.replicasFor(op); {
-	case replicas > 0:
+	replicas, auto := c.trip.node.batcher.replicasFor(op)
+	if replicas > 0 {
 		result.Unconfirmed = c.shortfall(replicas)
-	case replicas == AutoReplicas && !c.isEnough():
+	}
+	if auto && result.Unconfirmed == nil && !c.isEnough() {
 		c.late = append(c.late, func(err error) {
 			result.Unconfirmed = err
 			op.Done(result)

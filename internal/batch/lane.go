@@ -38,6 +38,8 @@ type lane struct {
 	bare     time.Duration // how long the last one took that left with none in the air
 	quickest time.Duration // of recent flights that had one script's worth at most
 	slack    int           // by which a bulky flight's timeout is multiplied
+	held     int           // callers who are queueing operations that belong together
+	whole    bool          // the next flight takes the whole queue
 	boarding bool          // a sender is on its way to take a flight
 	timer    *time.Timer
 	timerAt  time.Time // zero when it is not set
@@ -50,6 +52,7 @@ type flight struct {
 	ops   []*Op
 	bytes int
 	left  time.Time
+	whole bool // it took the whole queue
 	first bool // no other was in the air
 	slack int
 	// timedOut is set by the sender if the flight timed out while the link was alive.
@@ -63,6 +66,20 @@ func (l *lane) add(op *Op) {
 	defer l.mu.Unlock()
 	l.queue.push(op)
 	if l.dispatch(op.queued) {
+		go l.send()
+	}
+}
+
+// hold keeps flights from leaving while the changes add up to more than 0.
+func (l *lane) hold(change int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held += change
+	l.whole = len(l.queue.ops) > 0
+	if change < 0 && !l.boarding && l.whole && len(l.flights) < l.slots+maxOvertaking {
+		l.boarding = true
+		go l.send()
+	} else if l.dispatch(time.Now()) {
 		go l.send()
 	}
 }
@@ -90,7 +107,7 @@ func (l *lane) departure() (time.Time, bool) {
 
 // dispatch reports whether the caller must see that a flight boards now.
 func (l *lane) dispatch(now time.Time) bool {
-	if len(l.queue.ops) == 0 || l.boarding {
+	if len(l.queue.ops) == 0 || l.boarding || l.held > 0 {
 		return false
 	}
 	at, ever := l.departure()
@@ -138,8 +155,11 @@ func (l *lane) board() *flight {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	share := load{max((len(l.queue.ops)+l.flying.ops)/l.slots, maxCallOps), min(l.window/l.slots, hugeSize)}
+	if l.whole {
+		share = load{len(l.queue.ops), l.window}
+	}
 	f := &flight{ops: make([]*Op, 0, min(len(l.queue.ops), share.ops, share.bytes/opWeight)), left: time.Now(), slack: l.slack}
-	f.first = len(l.flights) == 0
+	f.first, f.whole, l.whole = len(l.flights) == 0, l.whole, false
 	for len(l.queue.ops) > 0 && len(f.ops) < share.ops {
 		op := l.queue.ops[0]
 		if len(f.ops) > 0 && f.bytes+weight(op) > share.bytes {

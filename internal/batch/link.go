@@ -46,7 +46,7 @@ func newLink(patience time.Duration, fly func(*link, *flight), onQuiet func(int)
 	k := &link{patience: patience, fly: fly, onQuiet: onQuiet}
 	k.urgent.slots, k.normal.slots, k.background.slots, k.large.slots, k.huge.slots = 4, 8, 2, 8, 4
 	k.urgent.queue.byDue, k.large.bulky, k.huge.bulky = true, true, true
-	k.confirmed.slots, k.background.gentle = 4, true
+	k.confirmed.slots, k.background.gentle = 8, true
 	for _, l := range k.lanes() {
 		l.link, l.window, l.slack = k, firstWindow, 1
 	}

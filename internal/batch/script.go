@@ -62,7 +62,8 @@ type call struct {
 
 func (c *call) fits(op *Op) bool {
 	first := c.ops[0]
-	return first.Script == op.Script && !op.Script.single && first.Policy == op.Policy && slices.Equal(first.Shared, op.Shared) &&
+	return first.Script == op.Script && !op.Script.single && (first.Policy == op.Policy || first.Policy != nil && op.Policy != nil && *first.Policy == *op.Policy) &&
+		slices.Equal(first.Shared, op.Shared) &&
 		len(c.ops) < maxCallOps && c.size+op.Size <= maxCallSize && op.Size < largeSize
 }
 

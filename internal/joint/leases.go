@@ -1,9 +1,16 @@
 package joint
 
-import "context"
+import (
+	"context"
 
-// Leases is the inside of a lease client.
-type Leases struct {
+	"github.com/redis/go-redis/v9"
+)
+
+// Leases is the inside of a lease client, whose calls take an Option.
+type Leases[Option any] struct {
+	Client redis.UniversalClient
+	// Carry is the option that makes a Do a job's.
+	Carry func(*Job) Option
 	// Expire ends the client's leases on a name as their deadline would, and returns them.
 	Expire func(name string) []Lease
 

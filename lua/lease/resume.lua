@@ -22,7 +22,7 @@ local function resumer(ttl, delay, owner, tokens, minToken, label)
     local loss = lossOf(record, exportedId, exported, token + 0)
     if loss then return loss end
     request.id, request.limit = id, exported.limit
-    return granted(grantTo(record, request, HELD, nowMillis + request.ttl, 0, exported))
+    return granted(record, grantTo(record, request, HELD, nowMillis + request.ttl, 0, exported))
   end
 end
 

@@ -58,9 +58,11 @@ local function retaker(ttl, delay, owner, tokens, label, hold, notAfter)
     writeDespiteMaxmemory(key)
     token = token + 0
     local holder = record.format.find(record, id)
+    local followed = followTurn(record, holder, token)
     local loss = lossOf(record, id, holder, token)
     if not loss then
       extend(record, holder)
+      if followed then record.format.relabel(record, holder, label) end
       return 'renewed'
     end
 

@@ -11,4 +11,4 @@
 
 -- include each, settings, fence
 
-return each(fencer(readSettings(unpack(ARGV, 1, SETTING_COUNT)), #KEYS / 2), 2, SETTING_COUNT)
+return each(fencer(readSettings(unpack(ARGV, 1, SETTING_COUNT))), 2, SETTING_COUNT)

@@ -9,10 +9,11 @@
 
 -- include each, last, record
 
-local function getter(nameCount)
+local function getter()
+  local sizeIfTooLarge = newAllowance()
   return function(key, dataKey, sized)
     local record = readRecord(key)
-    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record, nameCount)
+    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record)
     if size then
       return { 'large', size }
     end
@@ -24,4 +25,4 @@ local function getter(nameCount)
   end
 end
 
-return each(getter(#KEYS / 2), 2, 0)
+return each(getter(), 2, 0)

@@ -86,7 +86,7 @@ func New(rdb redis.UniversalClient, leases *redislease.Client, name string, opts
 	opts.Logger = opts.Logger.With("fleet", name)
 	f := &Fleet{name: name, rdb: rdb, leases: leases, opts: opts, events: notify.NewQueue(opts.OnEvent, opts.Logger), log: notify.NewLog(opts.Logger)}
 	f.set, err = newSet(rdb, opts.Prefix, name, batch.Options{
-		Policy: batch.Policy{Replicas: batch.ReplicasForData(opts.Replicas), AllowEviction: opts.AllowEviction},
+		Policy: batch.DataPolicy(opts.Replicas, opts.AllowEviction),
 		Log:    f.log,
 		OnChange: func(c batch.Change) {
 			f.events.Push(Event{Kind: ServerChanged, Change: string(c.Kind), Time: time.Now()}, false)

@@ -4,8 +4,9 @@
 local function granter(ttl, delay, owner, place, tokens, minToken, label, seen, limit, hold)
   -- include rules, holder, line, turns, visit, status
 
-  local period, channel = string.match(place, '^(%d+) (.*)$')
+  local cohort, period, channel = string.match(place, '^(%+?)(%d+) (.*)$')
   local request = { ttl = ttl + 0, delay = delay + 0, owner = owner, channel = channel, tokens = 'clock', minToken = 0, label = '', limit = 1 }
+  request.cohort = cohort == '+'
   if tokens then request.tokens, request.minToken, request.label, request.limit = tokens, minToken + 0, label, limit + 0 end
   seen, hold = seen or '', (hold or 0) + 0
 
@@ -22,7 +23,7 @@ local function granter(ttl, delay, owner, place, tokens, minToken, label, seen, 
     request.id = id
     local movement = moveLine(record, handOff)
     if movement == CLEAR and admits(record, request.limit) then
-      return granted(grantTo(record, request, HELD, nowMillis + request.ttl, hold))
+      return granted(record, grantTo(record, request, HELD, nowMillis + request.ttl, hold))
     end
     if period == '0' then
       return (movement == UNFINISHED or settling and admits(record, request.limit)) and 'unfinished' or status(record)

@@ -1,4 +1,4 @@
--- Brings grantTo, extend, collect, lossOf and the reply granted.
+-- Brings grantTo, extend, followTurn, collect, lossOf and the reply granted.
 --
 -- A request, and so a place, has id, ttl, delay, limit, tokens, minToken, owner and label.
 -- One that takes a lease back has its token too.
@@ -9,6 +9,14 @@ local function holdEnd(hold)
   return hold > 0 and math.ceil(nowMicros / 1000) + hold or 0
 end
 
+-- A place of a cohort reserves a token for each of the others in the line, any of whom
+-- may be its fellow. A line has four fields a place, and the rest of a record under eight.
+local MOST_RESERVED = 128
+local function tokensToReserve(record, request, token)
+  if not (request.cohort and request.heartbeat) then return 0 end
+  return math.max(math.min(math.floor(call('HLEN', record.key) / 4) - 2, MOST_RESERVED, MAX_TOKEN - token), 0)
+end
+
 -- grantTo makes a request a holder until a time, and returns that holder. The
 -- record must admit it, unless it takes a predecessor's slot and minimum hold.
 local function grantTo(record, request, phase, expires, hold, predecessor)
@@ -17,8 +25,8 @@ local function grantTo(record, request, phase, expires, hold, predecessor)
   if request.limit > 1 or hold > 0 then widen(record) end
 
   local holder = {
-    id = request.id, token = takeToken(record, least), phase = phase, since = expires - request.ttl,
-    ttl = request.ttl, delay = request.delay, limit = request.limit, holdUntil = holdEnd(hold),
+    id = request.id, token = takeToken(record, least, tokensToReserve(record, request, least)), phase = phase,
+    since = expires - request.ttl, ttl = request.ttl, delay = request.delay, limit = request.limit, holdUntil = holdEnd(hold),
   }
   if predecessor then
     holder.slot, holder.holdUntil = predecessor.slot, predecessor.holdUntil
@@ -41,6 +49,14 @@ local function extend(record, holder)
   record.format.save(record, holder)
 end
 
+-- followTurn gives a holder the token of the member of its cohort who now has the lease,
+-- if that is a later one of those that it reserved. It reports whether it did, and writes nothing.
+local function followTurn(record, holder, token)
+  local follows = holder and holder.limit == 1 and holder.token < token and token <= record.counter
+  if follows then holder.token, record.token = token, token end
+  return follows
+end
+
 -- lossOf says why a grant is not live, or returns nil. The id, by which holder
 -- was found, proves ownership (L4). The token counts too, since after a loss of
 -- data a late copy of the request can give the id a new one.
@@ -53,9 +69,14 @@ local function lossOf(record, id, holder, token)
   return record.storedState and 'taken' or 'gone'
 end
 
-local function granted(holder)
-  if holder.slot == 0 and not holder.takeover then return holder.token end
-  return { holder.takeover and 'takeover' or 'granted', holder.token, holder.slot }
+local function reservedBy(record, holder)
+  return holder.limit == 1 and math.max(record.counter - holder.token, 0) or 0
+end
+
+local function granted(record, holder)
+  local reserved = reservedBy(record, holder)
+  if holder.slot == 0 and not holder.takeover and reserved == 0 then return holder.token end
+  return { holder.takeover and 'takeover' or 'granted', holder.token, holder.slot, reserved }
 end
 
 -- collect answers a request whose id was granted or given back before, and
@@ -70,5 +91,5 @@ local function collect(record, id, hold)
     holder.holdUntil = holdEnd(hold)
   end
   extend(record, holder)
-  return granted(holder)
+  return granted(record, holder)
 end

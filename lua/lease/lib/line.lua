@@ -7,7 +7,7 @@
 --               LISTENING  1 if this server saw its subscription then
 --             PASSED_OVER comes before it while the place is passed over.
 --   =ID       its request, "TTL DELAY TOKENS MINTOKEN CHANNELBYTES OWNERBYTES " then channel, owner and label.
---             A limit above 1 follows TOKENS with no space.
+--             A limit above 1 follows TOKENS with no space. A cohort's MINTOKEN is "00".
 --   p         "ID UNTIL": the last place passed over. Until that time, a search for who is due starts after it.
 --   b         when this record first had a line, by which a waiter knows one that was lost and made anew
 
@@ -41,6 +41,7 @@ local function readPlace(record, id)
     id = id, before = fields[3], after = fields[4],
     heartbeat = heartbeat, expires = expires + 0, beat = beat, listening = listening == '1',
     ttl = ttl + 0, delay = delay + 0, limit = limit == '' and 1 or limit + 0, tokens = tokens, minToken = minToken + 0,
+    cohort = minToken == '00',
     channel = string.sub(texts, 1, channelBytes + 0),
     owner = string.sub(texts, channelBytes + 1, channelBytes + ownerBytes),
     label = string.sub(texts, channelBytes + ownerBytes + 1),
@@ -69,7 +70,8 @@ local function appendPlace(record, last, request, heartbeat)
     call('HSETNX', record.key, 'b', nowMicrosText)
   end
   local terms = string.format('%d %d %s%s %s %d %d ', request.ttl, request.delay,
-    request.tokens, request.limit > 1 and digits(request.limit) or '', digits(request.minToken), #request.channel, #request.owner)
+    request.tokens, request.limit > 1 and digits(request.limit) or '', request.cohort and '00' or digits(request.minToken),
+    #request.channel, #request.owner)
   call('HSET', record.key, '@' .. id, heartbeat, '=' .. id, terms .. request.channel .. request.owner .. request.label,
     '<' .. id, before, '>' .. id, '', '>' .. before, id, '<', id)
 end

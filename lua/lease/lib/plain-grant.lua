@@ -3,11 +3,12 @@
 
 -- include clock, expiry
 
--- plainGranter returns nil if these terms need a flag in the state (see sole.lua).
+-- plainGranter returns nil if these terms need a flag in the state (see sole.lua), or
+-- the server is settling.
 -- Otherwise it returns a function that takes a name which is new, or released with
 -- no flag set, if that makes its token the time. For any other name that returns nil.
 local function plainGranter(ttl, delay, owner)
-  if ttl + delay > SHORT_LIFE or nowMicros < 1e15 then return nil end
+  if ttl + delay > SHORT_LIFE or nowMicros < 1e15 or string.find(conditions, '[ps]') then return nil end
   local terms = ' ' .. nowMicrosText .. ' ' .. ttl .. ' ' .. delay .. ' ' .. string.sub(nowMicrosText, 1, -4)
   local expiry = keyExpiry(nowMicros / 1000, 0)
 

@@ -22,6 +22,7 @@
 --   lastUsed()      a time no earlier than the last grant
 --   vacancy(limit)  the slot for one who is admitted, and whether that is a takeover
 --   seat(holder, owner, label, predecessor), save(holder)  write a new holder, or a changed one
+--   relabel(holder, label)
 --   unseat(holder)  forgets one, and needs a write or a seat after it
 --   write(fields and values...)
 --
@@ -60,9 +61,10 @@ end
 
 -- takeToken increments the counter, and returns the result. The step is 1 unless
 -- the counter must catch up with the least token that will do.
-local function takeToken(record, least)
-  record.counter = call('HINCRBY', record.key, 'n', digits(least - record.counter))
-  return record.counter
+-- The same step can reserve some tokens after it, which no later grant gets.
+local function takeToken(record, least, reserved)
+  record.counter = call('HINCRBY', record.key, 'n', digits(least + reserved - record.counter))
+  return record.counter - reserved
 end
 
 local function writeFloor(record, floor)

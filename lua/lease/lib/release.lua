@@ -2,7 +2,7 @@
 -- shared arguments, and returns a function of (key, id, token).
 
 local function releaser(channel, floor, tokens, kind)
-  -- include maxmemory, rules, line, turns, ended
+  -- include maxmemory, rules, holder, line, turns, ended
 
   floor = (floor or 0) + 0
 
@@ -25,6 +25,7 @@ local function releaser(channel, floor, tokens, kind)
   return function(key, id, token)
     local record = readRecord(key)
     local holder = record.format.find(record, id)
+    followTurn(record, holder, token + 0)
     local reply = { outcomeFor(record, id, holder, token + 0), 0 }
     writeDespiteMaxmemory(key)
 

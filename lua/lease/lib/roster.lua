@@ -181,6 +181,11 @@ function roster.seat(record, holder, owner, label, predecessor)
   if predecessor then call('HDEL', record.key, '$' .. predecessor.id) end
 end
 
+function roster.relabel(record, holder, label)
+  local owner = roster.texts(record, holder)
+  call('HSET', record.key, '$' .. holder.id, holder.slot .. ' ' .. #owner .. ' ' .. owner .. label)
+end
+
 function roster.save(record, holder)
   tallyTimes(record, holder)
   roster.write(record)

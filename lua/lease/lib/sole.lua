@@ -90,9 +90,14 @@ function sole.vacancy(record)
 end
 
 function sole.seat(record, holder, owner, label)
+  record.holder, record.spent = holder, nil
+  sole.relabel(record, holder, label, 'o', owner)
+end
+
+function sole.relabel(record, _, label, ...)
   local leftover = record.label
-  record.holder, record.spent, record.label = holder, nil, label ~= '' and label
-  sole.write(record, 'o', owner)
+  record.label = label ~= '' and label
+  sole.write(record, ...)
   if record.label then
     call('HSET', record.key, 'l', label)
   elseif leftover then

@@ -80,14 +80,15 @@ end
 
 -- handOff grants to a place until that place would have expired, so that a dead
 -- waiter costs little. It publishes and returns "ID BEAT granted TOKEN free|takeover",
--- then the slot unless that is 0.
+-- then the slot and the tokens reserved, as far as they are not 0.
 local function handOff(record, place)
   if not leastToken(record, place) then return nil end -- its own heartbeat tells it so
   local holder = grantTo(record, place, PROVISIONAL, place.expires, 0)
   removePlace(record, place)
+  local reserved = reservedBy(record, holder)
   local message = table.concat({
     place.id, place.beat, 'granted', digits(holder.token), holder.takeover and 'takeover' or 'free',
-    holder.slot > 0 and digits(holder.slot) or nil,
+    (holder.slot > 0 or reserved > 0) and digits(holder.slot) or nil, reserved > 0 and digits(reserved) or nil,
   }, ' ')
   publish(record, place.channel, message)
   return message

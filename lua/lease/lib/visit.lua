@@ -37,5 +37,5 @@ local function visit(record, id, hold)
     removePlace(record, place)
     return true
   end)
-  return holder and granted(holder) or sighting('waiting', record, movement)
+  return holder and granted(record, holder) or sighting('waiting', record, movement)
 end

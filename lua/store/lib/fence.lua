@@ -1,16 +1,16 @@
--- Brings fencer, which returns the operation behind the script fence.lua, for a
--- call that has nameCount names.
+-- Brings fencer, which returns the operation behind the script fence.lua.
 
 -- include deadline, expiry, last, record, rules
 
-local function fencer(settings, nameCount)
+local function fencer(settings)
+  local sizeIfTooLarge = newAllowance()
   return function(key, dataKey, token, sized)
     local record = readRecord(key)
     token = tonumber(token)
     if isFenced(record, token) then
       return { 'fenced', record.fence }
     end
-    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record, nameCount)
+    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record)
     if size then
       return { 'large', size }
     end

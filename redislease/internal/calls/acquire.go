@@ -20,7 +20,8 @@ var (
 type Wish struct {
 	Label    string
 	MinToken int64
-	Waits    bool // in line, if the name is taken
+	Turn     time.Duration // of its cohort, or 0
+	Waits    bool          // in line, if the name is taken
 }
 
 // Granted is a lease as Redis gave it.
@@ -28,6 +29,7 @@ type Granted struct {
 	Token    int64
 	Takeover bool
 	Slot     int
+	Reserved int64 // tokens after this one, for a cohort
 }
 
 // Sighting is what a waiter saw of a name.
@@ -78,6 +80,7 @@ type Answer struct {
 	Granted   Granted
 	Sighting  Sighting
 	Status    *Status
+	Opened    *batch.Result // by Begin, with a grant
 	Loss      Loss
 	Err       error
 	MayHold   bool // Redis may have a place or a lease under the id
@@ -88,7 +91,9 @@ func (c *Claim) Grant(wish Wish, seen Sighting, done func(Answer)) *batch.Op {
 	t := c.Terms
 	shared := t.try
 	if wish.Waits {
-		shared = t.join
+		if shared = t.join; wish.Turn > 0 {
+			shared = t.joinCohort
+		}
 	}
 	if t.Tokens != "clock" || wish.MinToken != 0 || wish.Label != "" || seen.Birth != 0 || t.Kind != (Kind{}) {
 		shared = append(shared[:len(shared):len(shared)], t.Tokens, decimal(wish.MinToken), wish.Label,
@@ -135,7 +140,7 @@ func ReadAnswer(result batch.Result) Answer {
 	case "granted", "takeover":
 		a.Kind, a.MayHold, a.Granted = AnswerGranted, true, Granted{Token: r.Int(), Takeover: word == "takeover"}
 		if r.More() {
-			a.Granted.Slot = int(r.Int())
+			a.Granted.Slot, a.Granted.Reserved = int(r.Int()), r.Int()
 		}
 		if a.Granted.Token < 1 {
 			r.Reject()
@@ -182,15 +187,17 @@ type HandOff struct {
 // ReadHandOff reports false for any other message.
 func ReadHandOff(message string) (HandOff, bool) {
 	f := strings.Split(message, " ")
-	if len(f) == 5 {
-		f = append(f, "0") // the slot
+	for len(f) == 5 || len(f) == 6 {
+		f = append(f, "0") // the slot, and the tokens reserved
 	}
-	if len(f) != 6 || f[2] != "granted" {
+	if len(f) != 7 || f[2] != "granted" {
 		return HandOff{}, false
 	}
 	beat, beatErr := strconv.ParseInt(f[1], 10, 64)
 	token, tokenErr := strconv.ParseInt(f[3], 10, 64)
 	slot, slotErr := strconv.Atoi(f[5])
-	return HandOff{Granted: Granted{Token: token, Takeover: f[4] == "takeover", Slot: slot}, ID: f[0], Beat: time.Duration(beat) * time.Microsecond},
-		beatErr == nil && tokenErr == nil && slotErr == nil && token > 0
+	reserved, reservedErr := strconv.ParseInt(f[6], 10, 64)
+	granted := Granted{Token: token, Takeover: f[4] == "takeover", Slot: slot, Reserved: reserved}
+	return HandOff{Granted: granted, ID: f[0], Beat: time.Duration(beat) * time.Microsecond},
+		errors.Join(beatErr, tokenErr, slotErr, reservedErr) == nil && token > 0
 }

@@ -46,10 +46,11 @@ type Renewal struct {
 	Err     error
 }
 
-// Renew goes ahead of the renewals that have a later deadline.
-func (c *Claim) Renew(token int64, deadline time.Time, done func(Renewal)) *batch.Op {
+// Renew goes ahead of the renewals that have a later deadline. member is nil, or for a
+// cohort's member who has a reserved token, its label.
+func (c *Claim) Renew(token int64, member []string, deadline time.Time, done func(Renewal)) *batch.Op {
 	return &batch.Op{
-		Script: renewScript, Keys: c.Key[:], Args: []any{c.ID, token}, Confirm: true, Rank: batch.Urgent, Due: deadline,
+		Script: renewScript, Shared: member, Keys: c.Key[:], Args: []any{c.ID, token}, Confirm: true, Rank: batch.Urgent, Due: deadline,
 		Done: func(r batch.Result) { done(readRenewal(r)) },
 	}
 }

@@ -228,7 +228,7 @@ func (tr *trial) nextMove() move {
 			func() Released { return tr.names[name].release(&a.modelRequest, a.id, token, floor) })
 	case kind < 16:
 		return newMove("renew "+text,
-			func(done func(Renewal)) *batch.Op { return a.claim.Renew(token, time.Time{}, done) },
+			func(done func(Renewal)) *batch.Op { return a.claim.Renew(token, nil, time.Time{}, done) },
 			func() Renewal { return tr.names[name].renew(a.id, token) })
 	case kind < 17 && r.IntN(2) == 0:
 		return newMove("revoke "+text,

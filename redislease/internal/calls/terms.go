@@ -40,13 +40,14 @@ type Terms struct {
 	Kind
 	TTL, RenewEvery, WarnBefore, Delay time.Duration
 
-	join, try, heartbeat, release []string // the scripts' shared arguments
+	join, joinCohort, try, heartbeat, release []string // the scripts' shared arguments
 }
 
 // NewTerms spells out the scripts' shared arguments, once.
 func NewTerms(t Terms) *Terms {
 	ttl, delay, period := decimal(millis(t.TTL)), decimal(millis(t.Delay)), decimal(millis(t.Period()))
 	t.join = []string{ttl, delay, t.Owner, period + " " + t.Channel}
+	t.joinCohort = []string{ttl, delay, t.Owner, "+" + t.join[3]}
 	t.try = []string{ttl, delay, t.Owner, "0 " + t.Channel}
 	t.heartbeat = []string{period, t.Channel, decimal(millis(t.MinHold))}
 	if t.release = []string{t.Channel}; t.Kind != (Kind{}) {
@@ -56,11 +57,14 @@ func NewTerms(t Terms) *Terms {
 }
 
 func (t *Terms) releaseWith(floor int64) []string {
-	kind := "plain"
-	if t.Kind != (Kind{}) {
-		kind = "other"
+	return []string{t.Channel, decimal(floor), t.Tokens, t.kindWord()}
+}
+
+func (k Kind) kindWord() string {
+	if k != (Kind{}) {
+		return "other"
 	}
-	return []string{t.Channel, decimal(floor), t.Tokens, kind}
+	return "plain"
 }
 
 // Period is how long a place in line lasts without a heartbeat.

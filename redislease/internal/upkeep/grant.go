@@ -41,9 +41,11 @@ type Grant struct {
 	calls.Claim
 	keeper *Keeper
 
-	mu    sync.Mutex
-	token int64 // 0 until Hold
-	label string
+	mu      sync.Mutex
+	token   int64 // 0 until Hold
+	label   string
+	passed  bool // to a cohort's member, with a reserved token
+	unshown bool // and Redis does not know that token yet
 	renewing
 	retaking
 	releasing

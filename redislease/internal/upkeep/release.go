@@ -8,7 +8,7 @@ import "github.com/fencepost/fencepost/redislease/internal/calls"
 //     may have got something under it. Heartbeats and plain renewals never get anything
 //     that the id did not have. A request to resume is not counted, since only the
 //     holder of an exported lease can say that its work has stopped (L5).
-//  2. An id that got a lease is given back only by Release, and never if it was
+//  2. An id that got a lease is given back only by Release or Carried, and never if it was
 //     exported. The first answer to that retires it.
 //  3. A retired id is given back again for each grant request that is answered
 //     later, since a slow one can run after the release that was meant to undo it.
@@ -91,6 +91,24 @@ func (g *Grant) Release(floor int64) *Release {
 	return g.release
 }
 
+// Carried takes the end of another script that was to release a vacant grant: the release's
+// answer and floor if it ran, and whether any copy of the script went unanswered.
+func (g *Grant) Carried(answer *calls.Released, floor int64, unanswered bool) {
+	g.mu.Lock()
+	if unanswered {
+		g.releases++
+	}
+	if answer == nil || answer.Err != nil || g.release != nil {
+		g.mu.Unlock()
+		return
+	}
+	g.stop()
+	r := newRelease(g, g.token, floor)
+	g.release, g.releases, g.exposed, r.copies = r, g.releases+1, false, 1
+	g.mu.Unlock()
+	r.answered(*answer)
+}
+
 // Outcome returns what is known of a release so far: a loss that it has shown, and
 // why Redis does not have it yet. After an error, the next Release starts afresh.
 func (g *Grant) Outcome(r *Release) (calls.Loss, error) {
@@ -120,8 +138,10 @@ func (g *Grant) showsLoss(r releaseResult) bool {
 
 func (g *Grant) startRelease(floor int64) *Release {
 	g.exposed = false
+	r := newRelease(g, g.token, floor)
 	if g.owes == owesGiveBack {
-		return startRelease(g, 0, floor)
+		r.token = 0
 	}
-	return startRelease(g, g.token, floor)
+	r.start()
+	return r
 }

@@ -37,13 +37,16 @@ type releaseResult struct {
 	settled   bool
 }
 
-func startRelease(g *Grant, token, floor int64) *Release {
+func newRelease(g *Grant, token, floor int64) *Release {
 	r := &Release{grant: g, token: token, floor: floor, began: time.Now(), settled: make(chan struct{})}
 	g.keeper.Releasing(1)
-	r.alarm.Owner = r
-	g.keeper.releases.Set(&r.alarm, r.began.Add(releaseWait))
-	r.send()
 	return r
+}
+
+func (r *Release) start() {
+	r.alarm.Owner = r
+	r.grant.keeper.releases.Set(&r.alarm, r.began.Add(releaseWait))
+	r.send()
 }
 
 // Settled is closed when a caller need wait no longer.

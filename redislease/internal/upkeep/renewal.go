@@ -91,6 +91,7 @@ type sentRenewal struct {
 	op     *batch.Op
 	asked  time.Time
 	server *batch.Server // the grant's, then
+	token  int64         // likewise
 }
 
 // renewed takes Redis's answer to a renewal, on a flight's goroutine. It returns the
@@ -105,7 +106,8 @@ func (g *Grant) renewed(sent *sentRenewal, answer calls.Renewal) error {
 	if g.renewal == sent.op {
 		g.renewal = nil
 	}
-	if g.isPremature(*sent, answer, now) { // Confirm sees to it
+	overtaken := answer.Loss == calls.Taken && sent.token != g.token // by a later member's renewal
+	if overtaken || g.isPremature(*sent, answer, now) {              // that renewal, or Confirm's, will tell
 		g.mu.Unlock()
 		return errPremature
 	}
@@ -122,10 +124,11 @@ func (g *Grant) renewed(sent *sentRenewal, answer calls.Renewal) error {
 		g.stop()
 	default:
 		if g.server != answer.Server {
-			g.server, r.Moved = answer.Server, answer.Server
+			g.server, g.moved, r.Moved = answer.Server, true, answer.Server
 		}
+		g.unshown = g.unshown && sent.token != g.token
 		g.extend(answer.Sent)
-		if g.renewal != nil && !g.awaited { // a repeat would only hold up other leases
+		if g.renewal != nil && !g.awaited && !g.unshown { // a repeat would only hold up other leases
 			g.withdraw()
 		}
 	}
@@ -149,7 +152,7 @@ func (g *Grant) renewNow(now time.Time) {
 }
 
 func (g *Grant) sendRenewal(now time.Time, done chan<- error) {
-	sent := &sentRenewal{asked: now, server: g.server}
+	sent := &sentRenewal{asked: now, server: g.server, token: g.token}
 	answered := func(answer calls.Renewal) {
 		if err := g.renewed(sent, answer); done != nil {
 			done <- err
@@ -158,7 +161,11 @@ func (g *Grant) sendRenewal(now time.Time, done chan<- error) {
 	if g.mayRetake(g.server, now) {
 		sent.op = g.retake(now, answered)
 	} else {
-		sent.op = g.Claim.Renew(g.token, g.deadline, answered)
+		var member []string
+		if g.passed {
+			member = []string{g.label}
+		}
+		sent.op = g.Claim.Renew(g.token, member, g.deadline, answered)
 	}
 	if done != nil {
 		sent.op.Overdue = func(r batch.Result) { done <- calls.Classify(r.Err) }

@@ -11,6 +11,7 @@ import (
 // retaking is the part of a Grant that keeps it through a restart or a failover (L13).
 type retaking struct {
 	server  *batch.Server // that last confirmed it
+	moved   bool          // it is not the one that granted it
 	granted time.Time     // when the answer or message came
 }
 
@@ -30,7 +31,7 @@ func (g *Grant) Confirm() {
 
 // The methods below need mu held.
 
-func (g *Grant) isOutdated() bool { return g.server.Outdates(g.confirmed) }
+func (g *Grant) isOutdated() bool { return g.unshown || g.server.Outdates(g.confirmed) }
 
 // mayRetake reports whether the lease can be taken back if a server has lost it.
 func (g *Grant) mayRetake(from *batch.Server, now time.Time) bool {
@@ -58,6 +59,6 @@ func (g *Grant) isPremature(sent sentRenewal, answer calls.Renewal, now time.Tim
 // followMove stops taking back on a Cluster's master that no longer has the name's slot.
 func (g *Grant) followMove(sent sentRenewal, answer calls.Renewal) {
 	if errors.Is(answer.Err, batch.ErrOtherServer) && !sent.op.On.Replaced() && !answer.Server.Replaced() {
-		g.server = answer.Server
+		g.server, g.moved = answer.Server, true
 	}
 }

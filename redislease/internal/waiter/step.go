@@ -39,9 +39,6 @@ type Step struct {
 	Err     error
 }
 
-// Ends reports whether the wait is over.
-func (s *Step) Ends() bool { return s.Won.Token != 0 || s.Refusal != nil || s.Err != nil }
-
 // Request is what to send to Redis.
 type Request int
 
