@@ -41,6 +41,7 @@ sql:
 
 lease:
   ttl: 30s # 50ms to 24h; a duration always needs its unit
+  cohort: 0s # up to 1s: how long a client may hand a busy name on in memory
   tokens: clock # or counter: 1, 2, 3, but only as durable as Redis
   replicas: 0 # that must acknowledge a grant or renewal
   # owner: billing-7 # shown to operators; default: host and pid

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -307,4 +308,88 @@ func TestRevokeEndsTheHoldOfALeaseThatIsOver(t *testing.T) {
 		r.must(c.Revoke(r.Context(), "n", lease.Token()))
 		r.take(c, "n")
 	})
+}
+
+func (r *rig) notGrantedBeside(lease *redislease.Lease, waiting <-chan outcome, limit time.Duration) {
+	r.Helper()
+	began := time.Now()
+	select {
+	case o := <-waiting:
+		if o.err == nil && lease.Err() == nil {
+			r.Fatalf("two holders after %v: the first has %v left", time.Since(began), time.Until(lease.Deadline()))
+		}
+	case <-time.After(limit):
+	}
+}
+
+func TestL5CopyThatLacksOnlyRenewalsIsWaitedOut(t *testing.T) {
+	for _, withLine := range []bool{false, true} {
+		t.Run("line in snapshot "+strconv.FormatBool(withLine), func(t *testing.T) {
+			r := onReal(t)
+			a, via := r.relayed(options{TTL: 8 * time.Second, TakeoverDelay: 100 * time.Millisecond})
+			lease := r.take(a, "n")
+			r.must(r.server.Do("save").Err())
+			waiting, _ := r.queue("n", r.client(options{}))
+			if withLine {
+				r.must(r.server.Do("save").Err())
+			}
+			time.Sleep(5 * time.Second)
+			r.must(lease.Renew(t.Context()))
+			time.Sleep(1200 * time.Millisecond) // the waiter sees that renewal
+			via.Refuse()
+			r.restartFromSnapshot()
+			r.notGrantedBeside(lease, waiting[0], 6*time.Second)
+		})
+	}
+}
+
+func TestL13WorkThatEndsOnAnOldSnapshotWasNotLost(t *testing.T) {
+	r := onReal(t)
+	c, via := r.relayed(options{})
+	r.release(r.take(c, "n"))
+	r.must(r.server.Do("save").Err())
+	r.must(c.Do(t.Context(), "n", func(context.Context, *redislease.Lease) error {
+		via.BlackHoleSubscribers(relay.Both)
+		r.restartFromSnapshot()
+		return nil
+	}))
+}
+
+func TestL13HolderNoticesARestartWhereSubscribeIsUnknown(t *testing.T) {
+	r := onReal(t, "--rename-command", "SUBSCRIBE", "")
+	a, b := r.client(options{}), r.client(options{})
+	lease := r.take(a, "n")
+	r.status(b, "n")
+	time.Sleep(time.Second)
+	r.must(r.server.RestartEmpty())
+	r.notGrantedBeside(lease, acquireAsync(t.Context(), b, "n"), 5*time.Second)
+}
+
+func TestL13HolderOnOldConnectionsFindsThatTheAddressHasMoved(t *testing.T) {
+	t.Parallel()
+	master, replicas := servertest.Replicated(t, 1)
+	r := newRig(t, master)
+	a, viaA := r.relayed(options{})
+	b, viaB := r.relayed(options{})
+	r.must(replicas[0].Promote())
+	lease := r.take(a, "n")
+	time.Sleep(time.Second)
+	viaA.Redirect(replicas[0].Addr())
+	viaB.Retarget(replicas[0].Addr())
+	r.notGrantedBeside(lease, acquireAsync(t.Context(), b, "n"), 4*time.Second)
+}
+
+func TestL2CounterLearnsFromAReleaseAfterARestart(t *testing.T) {
+	r := onReal(t)
+	c, via := r.relayed(options{Tokens: redislease.TokensCounter})
+	for range 5 {
+		r.release(r.take(c, "n"))
+	}
+	lease := r.take(c, "n")
+	via.BlackHoleSubscribers(relay.Both)
+	r.must(r.server.RestartEmpty())
+	r.release(lease)
+	if next := r.take(c, "n"); next.Token() <= lease.Token() {
+		t.Fatalf("token %d after %d, and e is %q", next.Token(), lease.Token(), r.rdb.HGet(t.Context(), key("n"), "e").Val())
+	}
 }

@@ -157,7 +157,7 @@ type Batcher struct {
 
 	entry    *link    // to the one server, or on Cluster the one that sorts operations by node
 	nodes    sync.Map // a Cluster node's *redis.Client to its *Node
-	unmapped *Node    // on Cluster, for redirects to a node that the client's map lacks
+	unmapped *Node    // on Cluster, for ASK redirects to a node that the client's map lacks
 	only     *Node    // outside a Cluster
 
 	// The scripts that Redis has run. Others go as source, which saves a round trip.

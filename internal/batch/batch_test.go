@@ -26,7 +26,9 @@ var counting = func() *Script {
 		}
 		source = append(source, text...)
 	}
-	return newScript(string(source) + "return each(function(key) return redis.call('INCR', key) end, 1, 0)")
+	return newScript(func() string {
+		return string(source) + "return each(function(key) return redis.call('INCR', key) end, 1, 0)"
+	})
 }()
 
 func batcher(t *testing.T, rdb redis.UniversalClient) *Batcher {

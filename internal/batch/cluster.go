@@ -172,10 +172,14 @@ func (b *Batcher) follow(from leg, redirected []refusal) {
 			addr, _ = redis.IsMovedError(r.err)
 		}
 		to.node, to.asking = b.nodeAt(addr, masters), asking
+		if master, err := b.cluster.MasterForKey(context.Background(), r.ops[0].Keys[0]); to.node == nil && !asking && err == nil && master != from.node.rdb {
+			to.node = b.nodeOf(master) // by the map that was just loaded, whose addresses may be translated
+		}
 		switch {
 		case to.node != nil:
-		case !slices.ContainsFunc(r.ops, b.needsWait):
-			// The cluster client can follow it to a node that is not in its map, but would part a script from its WAIT.
+		case asking && !slices.ContainsFunc(r.ops, b.needsWait):
+			// A master that is importing its first slot may not be in the map. The cluster client
+			// can follow the redirect there, but would part a script from its WAIT.
 			to.node, to.asking = b.unmapped, false
 		default:
 			b.fail(from.node, r.ops, fmt.Errorf("the slot is moving to a node that is not known as a master yet: %w", r.err))

@@ -78,7 +78,7 @@ func (c conditions) MarshalBinary() ([]byte, error) {
 	if t.cramped && op.Script.grows && t.known.evictsAll(t.node.batcher.policyOf(op)) {
 		flags = append(flags, 'm')
 	}
-	if t.known.pins() {
+	if t.known.pinning {
 		flags = append(flags, 'p')
 	}
 	if t.sent.Before(t.server.settledAt) {

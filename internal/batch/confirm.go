@@ -103,12 +103,12 @@ func (c *confirmation) finish() {
 	if len(c.late) == 0 {
 		return
 	}
-	go func() {
-		err := c.trip.node.awaitReplicas(c.trip.server)
-		for _, deliver := range c.late {
+	late := c.late
+	c.trip.node.awaitReplicas(c.trip.server, func(err error) {
+		for _, deliver := range late {
 			deliver(err)
 		}
-	}()
+	})
 }
 
 func (n *Node) refuseWait(why error) {

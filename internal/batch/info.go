@@ -32,6 +32,7 @@ type info struct {
 	offset                 int64
 	replicas               []replicaInfo
 	used, limit            int64
+	pinning                bool // see memory.go
 	policy                 string
 }
 
@@ -62,6 +63,14 @@ func (s stamp) MarshalBinary() ([]byte, error) {
 }
 
 func (stamp) String() string { return "" }
+
+// send gives the look a round trip of its own.
+func (l *look) send(rdb redis.UniversalClient) error {
+	ctx, pipe := context.Background(), rdb.Pipeline()
+	_ = pipe.Process(ctx, l.command) // only queues it
+	_, err := pipe.Exec(ctx)
+	return err
+}
 
 // read returns the look's result, once its pipeline has ended with execErr.
 func (l *look) read(execErr error) (*info, error) {

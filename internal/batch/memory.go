@@ -3,6 +3,7 @@ package batch
 import (
 	"errors"
 	"strings"
+	"time"
 )
 
 // ErrNearlyFull refuses what would bring a server nearer to evicting keys of ours.
@@ -18,8 +19,21 @@ func (in *info) evicts() bool { return in.limit > 0 && in.policy != "noeviction"
 // nearlyFull has the same threshold as lua/lib/conditions.lua.
 func (in *info) nearlyFull() bool { return in.evicts() && in.used >= in.limit/10*8 }
 
-// pins reports whether keys must shed their expiry to be safe.
-func (in *info) pins() bool { return in.nearlyFull() && strings.HasPrefix(in.policy, "volatile") }
+// hasEased is well below that, so that memory which hovers there changes nothing.
+func (in *info) hasEased() bool { return !in.evicts() || in.used < in.limit/4*3 }
+
+// updateMemory says whether keys must shed their expiry to be safe, and returns any change to report. It needs mu held.
+func (n *Node) updateMemory(in *info) []Change {
+	in.pinning = strings.HasPrefix(in.policy, "volatile") && (in.nearlyFull() || n.last.pinning && !in.hasEased())
+	startsPinning := in.pinning && !n.last.pinning
+	if startsPinning {
+		n.server.pinsFrom.Store(int64(time.Since(n.server.found)) + 1)
+	}
+	if n.full = n.full && !startsPinning && !in.hasEased(); in.nearlyFull() {
+		return n.fill(in.policy)
+	}
+	return nil
+}
 
 // evictsAll reports whether only refusing to grow can keep a policy's keys safe.
 func (in *info) evictsAll(p Policy) bool {

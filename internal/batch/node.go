@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -41,12 +40,14 @@ type Node struct {
 	server         *Server // nil before the first look
 	last           info    // the latest of that server
 	asked          time.Time
+	redialledAt    time.Time // by lookAfresh
 	looking        int
 	doubted        bool // a round trip has failed since the last look
 	redialled      bool // a connection was made since the last look
 	hadError       bool // one has since the server was found, or before any was
 	blind          int  // looks in a row that INFO told nothing
 	blindFor       time.Duration
+	late           []*lateWrites
 	replicas       replicas
 	evicting, full bool // that was reported
 }
@@ -119,9 +120,8 @@ func (n *Node) lookNow() (*Server, error) { return n.identify(false) }
 // identify also probes for a sharding proxy if the server seems to be another, or
 // suspect says that it did, since behind one that is what every shard looks like.
 func (n *Node) identify(suspect bool) (*Server, error) {
-	ctx, pipe, l := context.Background(), n.timed(n.rdb, 1).Pipeline(), n.newLook()
-	_ = pipe.Process(ctx, l.command) // only queues it
-	_, execErr := pipe.Exec(ctx)
+	l := n.newLook()
+	execErr := l.send(n.timed(n.rdb, 1))
 	n.note(execErr)
 	in, err := l.read(execErr)
 
@@ -137,6 +137,27 @@ func (n *Node) identify(suspect bool) (*Server, error) {
 		return nil, err
 	}
 	return n.learn(in, err), nil
+}
+
+// lookAfresh looks on a connection of its own, which finds the address anew. It is for when a
+// replica has gone, which may have been promoted while the old master keeps our connections.
+func (n *Node) lookAfresh() {
+	o := optionsOf(n.rdb)
+	if o == nil {
+		return
+	}
+	rdb := redis.NewClient(&redis.Options{
+		Network: o.Network, Addr: o.Addr, Dialer: o.Dialer, OnConnect: o.OnConnect, DB: o.DB, Protocol: 2, DisableIdentity: true,
+		Username: o.Username, Password: o.Password, CredentialsProvider: o.CredentialsProvider,
+		CredentialsProviderContext: o.CredentialsProviderContext, StreamingCredentialsProvider: o.StreamingCredentialsProvider,
+		MaxRetries: -1, DialerRetries: 1,
+	})
+	defer rdb.Close()
+	l := n.newLook()
+	in, err := l.read(l.send(rdb))
+	if _, replID := n.identity(); err == nil && in.master && in.replID2 == replID {
+		n.learn(in, nil)
+	}
 }
 
 // learnOnTheWay takes the result of a look that rode with a flight.
@@ -191,6 +212,10 @@ func (n *Node) learn(in *info, nothing error) *Server {
 		changes = append(n.replace(in, replaced), n.update(in)...)
 	}
 	server := n.server
+	if n.spread != nil && time.Since(n.replicas.departed) < Memory && time.Since(n.redialledAt) >= lookEvery {
+		n.redialledAt = time.Now()
+		go n.lookAfresh()
+	}
 	n.mu.Unlock()
 
 	for _, change := range changes {
@@ -236,20 +261,13 @@ func (n *Node) replace(in *info, replaced []*Server) (changes []Change) {
 			changes = []Change{{Kind: Replaced, Server: s}}
 		}
 	}
-	n.server, n.last, n.replicas, n.hadError, n.blind = s, info{}, replicas{}, false, 0
+	n.server, n.last, n.replicas, n.hadError, n.blind = s, info{}, replicas{used: n.replicas.used}, false, 0
 	return changes
 }
 
 // update takes a later look at the node's server.
 func (n *Node) update(in *info) (changes []Change) {
-	if in.nearlyFull() {
-		changes = n.fill(in.policy)
-	} else if in.used < in.limit/4*3 {
-		n.full = false
-	}
-	if !n.last.pins() && in.pins() {
-		n.server.pinsFrom.Store(int64(time.Since(n.server.found)) + 1)
-	}
+	changes = n.updateMemory(in)
 	if evicting := in.evictsAll(n.batcher.opts.Policy); evicting && !n.evicting {
 		n.evicting = true
 		n.batcher.log(slog.LevelWarn, "Redis can evict our keys, so it counts as full from 80% of maxmemory; set maxmemory-policy noeviction", n, slog.String("policy", in.policy))

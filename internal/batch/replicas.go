@@ -3,6 +3,7 @@ package batch
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -11,14 +12,14 @@ const (
 	// patienceWithReplica is how long writes wait for one that has fallen behind or gone.
 	patienceWithReplica = 5 * time.Second
 	// A replica reports its offset once a second, so one that is behind for less may be well.
-	reportEvery  = time.Second + time.Second/4
-	forgetAfter  = 10 * time.Minute
-	pollReplicas = 100 * time.Millisecond
+	reportEvery = time.Second + time.Second/4
+	forgetAfter = 10 * time.Minute
+	pollEvery   = 100 * time.Millisecond
 )
 
-// ErrReplaced is why a write is unconfirmed when its server stopped being the master
+// errReplaced is why a write is unconfirmed when its server stopped being the master
 // while it waited. Repeating the write puts it on the new one.
-var ErrReplaced = errors.New("the master was replaced before its replicas had the write")
+var errReplaced = errors.New("the master was replaced before its replicas had the write")
 
 // replicaInfo is a replica as INFO shows it.
 type replicaInfo struct {
@@ -48,9 +49,10 @@ type replica struct {
 
 // replicas says which of a server's replicas a write waits for, when no number was given (S9).
 type replicas struct {
-	all     map[string]*replica
-	used    bool      // some write has asked
-	refused time.Time // when WAIT last was
+	all      map[string]*replica
+	used     bool      // some write has asked
+	departed time.Time // when one last went
+	refused  time.Time // when WAIT last was
 }
 
 func (rs *replicas) update(in *info, server *Server) (changes []Change) {
@@ -69,9 +71,12 @@ func (rs *replicas) update(in *info, server *Server) (changes []Change) {
 	}
 	for addr, r := range rs.all {
 		wasAwaited := r.awaited
+		if r.addr != "" && shown[addr].addr == "" {
+			rs.departed = in.received
+		}
 		r.update(shown[addr], in)
 		switch {
-		case wasAwaited && !r.awaited && rs.used:
+		case !r.awaited && !r.leftOut && rs.used && (wasAwaited || r.silent >= patienceWithReplica):
 			r.leftOut, changes = true, append(changes, Change{ReplicaLeftOut, server, addr})
 		case r.awaited && r.leftOut:
 			r.leftOut, changes = false, append(changes, Change{ReplicaBack, server, addr})
@@ -123,26 +128,55 @@ func (rs *replicas) have(offset int64) bool {
 	return true
 }
 
-// awaitReplicas returns once all that a server has written so far is on its replicas,
-// apart from those that are left out meanwhile. It is for a write that WAIT did not confirm.
-func (n *Node) awaitReplicas(server *Server) error {
-	for offset := int64(-1); ; time.Sleep(pollReplicas) {
-		asked := time.Now()
-		if _, err := n.lookNow(); err != nil {
-			return fmt.Errorf("waiting for replicas: %w", err)
+// lateWrites is the writes of one round trip that WAIT did not confirm.
+type lateWrites struct {
+	server *Server
+	offset int64 // the master's, by a look that came after them; or -1
+	done   func(error)
+}
+
+// awaitReplicas calls done once all that a server has written so far is on its replicas,
+// apart from those that are left out meanwhile. One goroutine polls for all who wait.
+func (n *Node) awaitReplicas(server *Server, done func(error)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.late = append(n.late, &lateWrites{server, -1, done}); len(n.late) == 1 {
+		go func() {
+			for n.pollReplicas() {
+				time.Sleep(pollEvery)
+			}
+		}()
+	}
+}
+
+// pollReplicas looks once, and reports whether any writes are still waiting.
+func (n *Node) pollReplicas() bool {
+	n.mu.Lock()
+	asked, waiting := time.Now(), slices.Clone(n.late)
+	n.mu.Unlock()
+	_, lookErr := n.lookNow()
+
+	outcomes := map[*lateWrites]error{}
+	n.mu.Lock()
+	for _, w := range waiting {
+		if w.offset < 0 {
+			w.offset = n.last.offset
 		}
-		n.mu.Lock()
-		stillMaster := n.server == server && !server.Replaced() && !n.last.sent.Before(asked)
-		if offset < 0 {
-			offset = n.last.offset
-		}
-		done := n.replicas.have(offset)
-		n.mu.Unlock()
 		switch {
-		case !stillMaster:
-			return ErrReplaced
-		case done:
-			return nil
+		case lookErr != nil:
+			outcomes[w] = fmt.Errorf("waiting for replicas: %w", lookErr)
+		case n.server != w.server || w.server.Replaced() || n.last.sent.Before(asked):
+			outcomes[w] = errReplaced
+		case n.replicas.have(w.offset):
+			outcomes[w] = nil
 		}
 	}
+	n.late = slices.DeleteFunc(n.late, func(w *lateWrites) bool { _, over := outcomes[w]; return over })
+	more := len(n.late) > 0
+	n.mu.Unlock()
+
+	for w, err := range outcomes {
+		w.done(err)
+	}
+	return more
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,13 +14,18 @@ import (
 
 // Script is one operation's Lua.
 type Script struct {
-	source, digest       string
+	text                 func() scriptText // made at its first use, which most never have in a short process
 	single, grows, joins bool
 }
 
+// scriptText has each string in an interface, as a command's arguments need it.
+type scriptText struct{ source, digest any }
+
 // ForMany returns the script of an operation such as "lease/grant", which can
 // serve many Ops in one call. They must all have the same number of Args.
-func ForMany(operation string) *Script { return newScript(lua.Script(operation)) }
+func ForMany(operation string) *Script {
+	return newScript(func() string { return lua.Script(operation) })
+}
 
 // ForOne returns the script of an operation that serves one Op a call.
 func ForOne(operation string) *Script {
@@ -41,9 +47,12 @@ func (s *Script) Joining() *Script {
 	return s
 }
 
-func newScript(source string) *Script {
-	sum := sha1.Sum([]byte(source))
-	return &Script{source: source, digest: hex.EncodeToString(sum[:])}
+func newScript(read func() string) *Script {
+	return &Script{text: sync.OnceValue(func() scriptText {
+		source := read()
+		sum := sha1.Sum([]byte(source))
+		return scriptText{source, hex.EncodeToString(sum[:])}
+	})}
 }
 
 // A call is bounded because Redis runs one script at a time, and every other
@@ -103,9 +112,9 @@ func newCommand(last conditions, source bool) *command {
 	keyCount := len(c.ops) * len(first.Keys)
 	args := make([]any, 0, 4+keyCount+len(first.Shared)+len(c.ops)*len(first.Args))
 	if source {
-		args = append(args, "eval", first.Script.source, keyCount)
+		args = append(args, "eval", first.Script.text().source, keyCount)
 	} else {
-		args = append(args, "evalsha", first.Script.digest, keyCount)
+		args = append(args, "evalsha", first.Script.text().digest, keyCount)
 	}
 	for _, op := range c.ops {
 		for _, key := range op.Keys {

@@ -88,7 +88,7 @@ func (l Listener) receive(ctx context.Context, rdb redis.UniversalClient) (wasUp
 			answerDue = true
 			continue
 		case wasUp && (redis.IsPermissionError(err) || isMoved(err)): // of a ping, or a shard channel
-		case redis.IsPermissionError(err):
+		case !wasUp && isRefusal(err):
 			l.Down(err, true)
 			return false, awaitBreak(ctx, sub)
 		case err != nil:
@@ -116,6 +116,11 @@ func awaitBreak(ctx context.Context, sub *redis.PubSub) error {
 		return nil
 	}
 	return err
+}
+
+func isRefusal(err error) bool {
+	_, replied := errors.AsType[redis.Error](err)
+	return replied && !batch.Transient(err)
 }
 
 func isMoved(err error) bool {

@@ -18,10 +18,13 @@ local function plainRetaker(ttl, delay, owner, tokens, label, hold, notAfter)
   local terms = ' ' .. ttl .. ' ' .. delay .. ' ' .. plainNowText
 
   return function(key, id, token)
-    if redis.call('HLEN', key) > 0 then return plainRenew(key, id, token) end
-    if token + 0 < 1e15 or token + 0 > nowMicros then return nil end
     local lease = id .. ' ' .. token
-    if type(redis.pcall('HSET', key, 's', '1h--- ' .. lease .. terms, 'o', owner, 'n', token, 'e', lease)) ~= 'number' then return nil end
+    local ended = lease .. ' ' .. plainNowText -- as ended.lua has it
+    if redis.call('HLEN', key) > 0 then
+      return plainRenew(key, id, token) and redis.call('HSET', key, 'e', ended) and 'renewed'
+    end
+    if token + 0 < 1e15 or token + 0 > nowMicros then return nil end
+    if type(redis.pcall('HSET', key, 's', '1h--- ' .. lease .. terms, 'o', owner, 'n', token, 'e', ended)) ~= 'number' then return nil end
     expireOrUndo(key, plainExpiry)
     return 'retaken'
   end
@@ -63,6 +66,7 @@ local function retaker(ttl, delay, owner, tokens, label, hold, notAfter)
     if not loss then
       extend(record, holder)
       if followed then record.format.relabel(record, holder, label) end
+      writeEnded(key, id, token)
       return 'renewed'
     end
 
@@ -71,7 +75,7 @@ local function retaker(ttl, delay, owner, tokens, label, hold, notAfter)
       if loss ~= 'expired' or holder.phase == RELEASED then return loss end
       extend(record, holder)
     else
-      if record.spent == id or readEnded(key) == id or not isEarlier(record, token, grantedAt + 0) then return loss end
+      if record.spent == id or readEnded(call('HGET', key, 'e')) == id or not isEarlier(record, token, grantedAt + 0) then return loss end
       seat(record, id, token)
     end
     writeEnded(key, id, token)

@@ -3,6 +3,7 @@ package topology_test
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -140,4 +141,26 @@ func TestLiveLeasesOutlastAVolatilePolicy(t *testing.T) {
 		}
 		return expires("dead")
 	})
+}
+
+func TestLeaseIsPinnedThoughMemoryDippedAsItWasGranted(t *testing.T) {
+	t.Parallel()
+	s := servertest.Real(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+	a, _ := deployment{nodes: servers.Nodes{s}}.pair(t, access{}, redislease.Options{TTL: time.Hour})
+	fill(t, s, 0, 600, 0)
+	isPinned := func(name string) func() bool {
+		return func() bool { return a.rdb.PTTL(a.ctx, keys.New(keys.DefaultPrefix, "lease").Key(name)).Val() == -1 }
+	}
+	use := func(percent int) {
+		used := of(strconv.Atoi(of(s.Info("memory")).must(t)["used_memory"])).must(t)
+		limitMemory(t, s, strconv.Itoa(used*100/percent))
+	}
+	a.acquire("first")
+	use(85)
+	servertest.Eventually(t, "the first is pinned", isPinned("first"))
+	use(78)
+	time.Sleep(1500 * time.Millisecond) // for a look
+	a.acquire("second")
+	use(95)
+	servertest.Eventually(t, "the second is pinned", isPinned("second"))
 }

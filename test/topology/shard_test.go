@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
@@ -120,4 +121,20 @@ func TestHandOffsStayOnTheNamesMaster(t *testing.T) {
 			t.Fatalf("the hand-off was copied to every node: %v", stats)
 		}
 	}
+}
+
+func TestRedirectToAMasterThatTheMapLacksIsAnOutage(t *testing.T) {
+	slow(t)
+	d := clusterOf(t, servers.ClusterConfig{Replicas: 1, NodeTimeout: never})
+	old, replicas := d.shard(t, "job")
+	slots := of(servertest.Client(t, old).ClusterSlots(t.Context()).Result()).must(t)
+	a := newService(t, servertest.ClusterClient(t, d.cluster, func(o *redis.ClusterOptions) {
+		o.ClusterSlots = func(context.Context) ([]redis.ClusterSlot, error) { return slots, nil }
+	}), redislease.Options{})
+	a.inspect("job")
+	must(t, d.cluster.Failover(replicas[0]))
+	must(t, d.cluster.Settle())
+	// On a server that it cannot watch, it would neither settle nor wait for replicas.
+	wantErr(t, "TryAcquire", of(a.leases.TryAcquire(a.ctx, "job")).err, redislease.ErrUnavailable)
+	wantErr(t, "Put", a.put("job", 1, "x"), fencedstore.ErrUnavailable)
 }

@@ -1,17 +1,19 @@
 -- Brings readEnded and writeEnded: how waiters learn that they need not wait out a holder
--- whose record Redis lost (L5).
+-- whose record, or whose renewals, Redis may have lost (L5).
 --
---   e  "ID TOKEN": the last exclusive lease that was released or taken back when the record
---      did not have it, and the highest token of those that the record had never reached
+--   e  "ID TOKEN AT": the last exclusive lease that was confirmed on a new server, or was released
+--      when the record did not have it; the highest token of those that the record had never
+--      reached, or that were confirmed, in the last 30 s; and when that was
 
--- include digits
+-- include digits, rules
 
-local function readEnded(key)
-  local id, token = string.match(redis.call('HGET', key, 'e') or '- 0', '^(%S+) (%d+)$')
-  return id, token + 0
+-- readEnded takes the field, and returns its id and token, and how long ago it was written.
+local function readEnded(field)
+  local id, token, at = string.match(field or '- 0 0', '^(%S+) (%d+) (%d+)$')
+  return id, token + 0, math.min(nowMillis - at, 86400000)
 end
 
 local function writeEnded(key, id, token)
-  local _, highest = readEnded(key)
-  redis.call('HSET', key, 'e', id .. ' ' .. digits(math.max(highest, token)))
+  local _, highest, ago = readEnded(redis.call('HGET', key, 'e'))
+  redis.call('HSET', key, 'e', id .. ' ' .. digits(math.max(ago < 30000 and highest or 0, token)) .. ' ' .. digits(nowMillis))
 end

@@ -8,7 +8,9 @@ local function releaser(channel, floor, tokens, kind)
 
   local function outcomeFor(record, id, holder, token)
     if holder and holder.phase == RELEASED or not holder and record.spent == id then return 'repeated' end
-    if not holder or holder.token ~= token then return record.token > 0 and 'taken' or 'gone' end
+    if not holder or holder.token ~= token then
+      return (record.token == 0 or not record.kept and record.token < token) and 'gone' or 'taken'
+    end
     return holder.phase == REVOKED and 'revoked' or 'released'
   end
 
@@ -33,9 +35,10 @@ local function releaser(channel, floor, tokens, kind)
     local place = not holder and readPlace(record, id)
     if place then removePlace(record, place) end
     if holder then letGo(record, holder, token + 0) end
-    if floor > record.token and floor > record.floor then
+    local least = tokens == 'counter' and math.max(floor, token + 0) or floor -- a counter that fell learns of the token
+    if least > record.token and least > record.floor then
       record.kept = record.kept or tokens == 'counter'
-      writeFloor(record, floor)
+      writeFloor(record, least)
     end
 
     local lastToken = record.token

@@ -2,19 +2,20 @@
 
 -- include rules, holder, line, turns, ended
 
--- A sighting is { word, token, freeIn, renewable, birth, id, released, askIn }, and
--- if its word is "absent", then the id and the token of ended.lua.
+-- A sighting is { word, token, freeIn, renewable, birth, id, released, askIn }, and then, if
+-- the record has the field of ended.lua, its id, its token and how long ago it was written.
 --   freeIn     by when every holder stops counting, unless it is renewed
 --   renewable  how long a renewal could keep the name from now, or 0
 --   id         the sole holder's, or if released is 1, the last one given back
 --   askIn      when the line may move with nothing published: 0 if the script stopped short
 local function sighting(word, record, movement)
   local soonest, latest, renewable, id, released = record.format.outlook(record)
+  local fields = call('HMGET', record.key, 'b', 'e')
   local reply = {
-    word, record.token, math.max(latest - nowMillis, 0), renewable, readBirth(record), id, released and 1 or 0,
+    word, record.token, math.max(latest - nowMillis, 0), renewable, fields[1] or '0', id, released and 1 or 0,
     movement == UNFINISHED and 0 or soonest > nowMillis and soonest - nowMillis or PLACE_LIFE,
   }
-  if word == 'absent' then reply[9], reply[10] = readEnded(record.key) end
+  if fields[2] then reply[9], reply[10], reply[11] = readEnded(fields[2]) end
   return reply
 end
 

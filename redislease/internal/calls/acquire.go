@@ -43,9 +43,10 @@ type Sighting struct {
 	Released  bool
 	Server    *batch.Server
 
-	// With no place: the last lost lease that was released or taken back, and the highest token of any.
+	// The last lease that a loss was made good for, if any: see lua/lease/lib/ended.lua.
 	EndedID    string
 	EndedToken int64
+	EndedAgo   time.Duration
 }
 
 // arg tells a script what a waiter last saw, so that a record which has lost that gives it nothing.
@@ -149,7 +150,6 @@ func ReadAnswer(result batch.Result) Answer {
 		a.Kind, a.MayHold, a.Sighting = AnswerWaiting, true, readSighting(&r, result.Server)
 	case "absent":
 		a.Kind, a.Sighting = AnswerAbsent, readSighting(&r, result.Server)
-		a.Sighting.EndedID, a.Sighting.EndedToken = r.Text(), r.Int()
 	case "lapsed":
 		a.Kind, a.MayHold = AnswerLapsed, true
 	case "unfinished":
@@ -171,10 +171,14 @@ func ReadAnswer(result batch.Result) Answer {
 }
 
 func readSighting(r *reply.Reader, server *batch.Server) Sighting {
-	return Sighting{
+	s := Sighting{
 		Token: r.Int(), FreeIn: readMillis(r), Renewable: readMillis(r), Birth: r.Int(),
 		ID: r.Text(), Released: r.Bool(), AskIn: readMillis(r), Server: server,
 	}
+	if r.More() {
+		s.EndedID, s.EndedToken, s.EndedAgo = r.Text(), r.Int(), readMillis(r)
+	}
+	return s
 }
 
 // HandOff is the message that a release has granted the name to a place.

@@ -22,7 +22,7 @@ const (
 	Expired Loss = "expired"
 	Revoked Loss = "revoked"
 	Taken   Loss = "taken" // the record is about another grant
-	Gone    Loss = "gone"  // there is no record of any grant
+	Gone    Loss = "gone"  // the record has no grant, or only earlier ones
 )
 
 // readOutcome reads a word that is a loss, or else must be one of the successes.

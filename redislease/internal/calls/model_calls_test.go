@@ -1,7 +1,6 @@
 package calls
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -36,8 +35,8 @@ func (m *modelName) sighted(kind AnswerKind, stoppedShort bool) Answer {
 	if s.ID == "" {
 		s.ID = "-"
 	}
-	if kind == AnswerAbsent {
-		s.EndedID, s.EndedToken = cmp.Or(m.endedID, "-"), m.endedToken
+	if m.endedID != "" {
+		s.EndedID, s.EndedToken, s.EndedAgo = m.endedID, m.endedToken, ms(m.now()-m.endedAt)
 	}
 	if stoppedShort {
 		s.AskIn = 0
@@ -209,13 +208,14 @@ func (m *modelName) release(from *modelRequest, id string, token, floor int64) (
 	if repeated := h == nil && m.spent == id || h != nil && h.released; !repeated {
 		r.Loss = m.lossFor(id, token)
 	}
-	if r.Loss == Taken && m.token == 0 {
+	if r.Loss == Taken && (m.token == 0 || !m.kept && m.token < token) {
 		r.Loss = Gone
 	}
 	if (r.Loss == Taken || r.Loss == Gone) && token != 0 && from.Kind == (Kind{}) {
-		if m.endedID = id; m.token < token {
-			m.endedToken = max(m.endedToken, token)
-		}
+		m.end(id, map[bool]int64{true: token}[m.token < token])
+	}
+	if from.Tokens == "counter" {
+		floor = max(floor, token)
 	}
 	switch {
 	case h == nil:
@@ -287,5 +287,12 @@ func (m *modelName) retake(r modelRequest, token int64) {
 		m.give(&r, r.MinHold)
 		m.lastGrant = 0 // as it was on the earlier server
 	}
-	m.endedID, m.endedToken = r.id, max(m.endedToken, token)
+	m.end(r.id, token)
+}
+
+func (m *modelName) end(id string, token int64) {
+	if m.now()-m.endedAt < 30_000 {
+		token = max(token, m.endedToken)
+	}
+	m.endedID, m.endedToken, m.endedAt = id, token, m.now()
 }

@@ -61,9 +61,9 @@ type modelName struct {
 	stored, kept bool
 	wide         bool // it needs format 2
 
-	lastGrant  int64 // when it was, in microseconds
-	endedID    string
-	endedToken int64
+	lastGrant           int64 // when it was, in microseconds
+	endedID             string
+	endedToken, endedAt int64
 
 	line       []*modelRequest
 	birth      int64

@@ -274,6 +274,11 @@ func (tr *trial) retake(a *asker) move {
 		if may, must := m.mayRetake(a.id, token, grantedAt, notAfter); want.Loss != "" && (must || may && got.Retaken) {
 			want = Renewal{Retaken: true}
 			m.retake(a.modelRequest, token)
+		} else if want.Loss == "" {
+			if result.Reply == "renewed" && tr.rdb.HGet(tr.t.Context(), name, "e").Val() == fmt.Sprint(a.id, " ", token, " ", m.now()) {
+				m.endedToken = 0 // the shortcut keeps no earlier token, which only makes a waiter wait longer
+			}
+			m.end(a.id, token)
 		}
 		if got != want {
 			return fmt.Errorf("the script replied %v, and the model %+v", result.Reply, want)

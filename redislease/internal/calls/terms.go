@@ -50,7 +50,7 @@ func NewTerms(t Terms) *Terms {
 	t.joinCohort = []string{ttl, delay, t.Owner, "+" + t.join[3]}
 	t.try = []string{ttl, delay, t.Owner, "0 " + t.Channel}
 	t.heartbeat = []string{period, t.Channel, decimal(millis(t.MinHold))}
-	if t.release = []string{t.Channel}; t.Kind != (Kind{}) {
+	if t.release = []string{t.Channel}; t.Kind != (Kind{}) || t.Tokens != "clock" {
 		t.release = t.releaseWith(0)
 	}
 	return &t

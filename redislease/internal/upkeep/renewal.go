@@ -12,7 +12,7 @@ import (
 // extendAfter spares a handed-over lease its extension if the work is brief.
 const extendAfter = 100 * time.Millisecond
 
-var errPremature = calls.Unavailable(errors.New("the server has changed, and the lease is being taken back"))
+var errUndecided = calls.Unavailable(errors.New("the answer was out of date when it came"))
 
 // renewing is the part of a Grant that keeps it alive.
 type renewing struct {
@@ -101,15 +101,19 @@ func (g *Grant) renewed(sent *sentRenewal, answer calls.Renewal) error {
 	now, holder := time.Now(), g.holder
 	if holder == nil || !now.Before(g.deadline) { // a reply that comes after the deadline revives nothing
 		g.mu.Unlock()
-		return answer.Err
+		return errUndecided
 	}
 	if g.renewal == sent.op {
 		g.renewal = nil
 	}
 	overtaken := answer.Loss == calls.Taken && sent.token != g.token // by a later member's renewal
-	if overtaken || g.isPremature(*sent, answer, now) {              // that renewal, or Confirm's, will tell
+	if overtaken || g.isPremature(*sent, answer, now) {
+		if g.renewal == nil && g.isOutdated() { // else another renewal has told, or will
+			g.renewAt = now
+			g.arm()
+		}
 		g.mu.Unlock()
-		return errPremature
+		return errUndecided
 	}
 	r := Renewal{Latency: now.Sub(sent.asked), Loss: answer.Loss, Err: answer.Err, Retaken: answer.Retaken}
 	switch {
@@ -192,7 +196,7 @@ func (g *Grant) extend(sent time.Time) {
 		g.deadline, g.confirmed = deadline, sent
 		g.renewAt = sent.Add(min(g.Terms.RenewEvery, deadline.Sub(sent)*19/20))
 	}
-	if g.isOutdated() { // it crossed with Confirm
+	if g.isOutdated() { // this answer is older than a change that Confirm has seen
 		g.renewAt = sent
 	}
 }

@@ -52,7 +52,7 @@ type Waiter struct {
 	waitOutEnd time.Time
 	placeUntil time.Time // Redis must have the id's place until then
 	settledAt  time.Time // of the server that last answered
-	lastToken  int64     // while waiting out: the name's at the first look, or the last while the server settled; or -1
+	lastToken  int64     // while waiting out, the name's token up to the end of the settling; -1 until it is seen
 
 	inDoubt  bool      // a request that failed may have been granted
 	failures int       // in a row
@@ -137,7 +137,7 @@ func (w *Waiter) waiting(n Input, now time.Time) Step {
 		return w.takeHandOff(n, now)
 	case a.Kind != calls.AnswerWaiting:
 		return w.unplaced(n, now)
-	case w.recordLost(a): // a slow copy of the request has joined the new record's line
+	case w.recordLost(a), w.mayLackRenewals(n, now): // in the first case, a slow copy of the request has joined a new line
 		w.waitOut(now)
 		return w.waitingOut(n, now)
 	default:
@@ -155,6 +155,10 @@ func (w *Waiter) waiting(n Input, now time.Time) Step {
 // unplaced takes the answers that leave the id with no place.
 func (w *Waiter) unplaced(n Input, now time.Time) Step {
 	switch a := n.Answer; {
+	case a.Kind == calls.AnswerAbsent && (w.recordLost(a) || w.wasPassedBy(a, now) || w.mayLackRenewals(n, now)),
+		a.Kind == calls.AnswerGranted && a.Granted.Takeover && n.NewServer:
+		w.waitOut(now)
+		return w.waitingOut(n, now)
 	case a.Kind == calls.AnswerGranted && now.Before(w.settledAt): // asking again keeps the lease until it may be used (L13)
 		w.askAt = now.Add(w.Terms.Period() / 3)
 		return Step{}
@@ -162,9 +166,6 @@ func (w *Waiter) unplaced(n Input, now time.Time) Step {
 		return Step{Won: Win{Granted: a.Granted, Sent: a.Sent}}
 	case a.Kind == calls.AnswerGranted:
 		return w.retry(calls.Unavailable(fmt.Errorf("the grant took %v to arrive, and the TTL is %v", now.Sub(a.Sent), w.Terms.TTL)), now)
-	case a.Kind == calls.AnswerAbsent && (w.recordLost(a) || w.wasPassedBy(a, now)):
-		w.waitOut(now)
-		return w.waitingOut(n, now)
 	case a.Kind == calls.AnswerAbsent:
 		w.see(a, now)
 	}

@@ -220,13 +220,14 @@ func TestL5WhatEndsTheWaitingOut(t *testing.T) {
 		after       time.Duration
 		same, onNew bool
 	}{
-		"its release, whoever came since": {calls.Sighting{Token: 9, ID: "next", EndedID: "holder"}, time.Second, true, true},
-		"a record that has it":            {calls.Sighting{Token: 7, ID: "holder"}, time.Second, false, true},
-		"a later holder's end":            {calls.Sighting{EndedID: "later", EndedToken: 8}, time.Second, false, true},
-		"an earlier holder's end":         {calls.Sighting{EndedID: "earlier", EndedToken: 6}, 4 * time.Second, false, false},
-		"a give-back":                     {calls.Sighting{ID: "waiter", Released: true}, 4 * time.Second, false, false},
-		"a grant while it settles":        {calls.Sighting{Token: 9, ID: "passer", Released: true}, time.Second, false, false},
-		"a grant afterwards":              {calls.Sighting{Token: 1, ID: "passer"}, 4 * time.Second, false, true},
+		"its release, whoever came since":       {calls.Sighting{Token: 9, ID: "next", EndedID: "holder"}, time.Second, true, true},
+		"a copy of it":                          {calls.Sighting{Token: 7, ID: "holder"}, time.Second, false, false},
+		"its confirmation on an earlier server": {calls.Sighting{EndedID: "holder", EndedToken: 7, EndedAgo: time.Minute}, time.Second, false, false},
+		"a later holder's end":                  {calls.Sighting{EndedID: "later", EndedToken: 8}, time.Second, false, true},
+		"an earlier holder's end":               {calls.Sighting{EndedID: "earlier", EndedToken: 6}, 4 * time.Second, false, false},
+		"a give-back":                           {calls.Sighting{ID: "waiter", Released: true}, 4 * time.Second, false, false},
+		"a grant while it settles":              {calls.Sighting{Token: 9, ID: "passer", Released: true}, time.Second, false, false},
+		"a grant afterwards":                    {calls.Sighting{Token: 1, ID: "passer"}, 4 * time.Second, false, true},
 	} {
 		for newServer, want := range map[bool]bool{false: c.same, true: c.onNew} {
 			k := inLine(t)

@@ -33,7 +33,7 @@ func (w *Waiter) waitOut(now time.Time) {
 // waitingOut takes no lease. Its heartbeats only look for a sign that the wait is over.
 func (w *Waiter) waitingOut(n Input, now time.Time) Step {
 	absent := n.Kind == Answered && n.Answer.Kind == calls.AnswerAbsent
-	if absent && w.endsWaitOut(n) || !now.Before(w.waitOutEnd) {
+	if absent && w.endsWaitOut(n, now) || !now.Before(w.waitOutEnd) {
 		w.seen = calls.Sighting{}
 		return w.rejoin(now)
 	}
@@ -51,15 +51,35 @@ func (w *Waiter) waitingOut(n Input, now time.Time) Step {
 	return s
 }
 
-// endsWaitOut reports whether a sighting shows that the lost holder need not be waited out.
-// On its own server only its release does. On a new one, so does a record that has it, the
-// release or taking back of a later holder, and any grant that appears after the settling.
-func (w *Waiter) endsWaitOut(n Input) bool {
+// mayLackRenewals reports whether a new server shows the holder that was last seen, but not that
+// the holder has reached it. Its copy of that lease may end long before the holder's own does.
+func (w *Waiter) mayLackRenewals(n Input, now time.Time) bool {
 	s := n.Answer.Sighting
-	if s.EndedID == w.seen.ID || s.Released && s.ID == w.seen.ID {
+	if !n.NewServer || s.Token != w.seen.Token || w.endsWaitOut(n, now) {
+		return false
+	}
+	if s.ID == severalHolders { // who leave no sign, so only a copy that is seen to be behind counts
+		return now.Add(s.FreeIn + w.Terms.Period()/3).Before(w.seenAt.Add(w.seen.FreeIn))
+	}
+	return true
+}
+
+const severalHolders = "*"
+
+// endsWaitOut reports whether a sighting shows that the holder last seen need not be waited out.
+func (w *Waiter) endsWaitOut(n Input, now time.Time) bool {
+	s := n.Answer.Sighting
+	sinceSeen := s.EndedID != "" && s.EndedAgo <= now.Sub(w.seenSent)+time.Millisecond
+	switch {
+	case sinceSeen && s.EndedID == w.seen.ID: // it has released, or has confirmed its lease on a new server
+		return true
+	case s.Released && (s.ID == w.seen.ID || s.Token == w.seen.Token && s.Birth == w.seen.Birth): // it has released
+		return true
+	case !n.NewServer:
+		return false
+	case sinceSeen && s.EndedToken >= w.seen.Token: // one who came after it has done either
 		return true
 	}
-	hasHolder := s.ID == w.seen.ID && s.Token == w.seen.Token
-	granted := w.lastToken >= 0 && s.Token != w.lastToken && !n.Answer.Sent.Before(w.settledAt)
-	return n.NewServer && (hasHolder || s.EndedToken >= w.seen.Token || granted)
+	// Somebody has been granted the name since the settling.
+	return w.state == waitingOut && w.lastToken >= 0 && s.Token != w.lastToken && !n.Answer.Sent.Before(w.settledAt)
 }
