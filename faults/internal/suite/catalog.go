@@ -13,7 +13,8 @@ type fault struct {
 	promises   check.Promises
 	layout     rig.Layout
 	replicas   int  // Options.Replicas, of leases and of the Redis store
-	once       bool // it uses up its rig
+	twoMasters bool // both grant leases for a second or two, which a lease must outlast
+	once       bool // it uses up its rig, or takes many seconds
 
 	// inject returns once the fault has been seen to bite, and is over. Recovery
 	// is counted from the time that it returns: the end of a fault that lasts,
@@ -22,10 +23,11 @@ type fault struct {
 }
 
 const (
-	// When Redis loses data, or its clock jumps forward, two holders can overlap.
+	// When a server loses data and stays the same server, or its clock jumps forward, two holders can overlap.
 	overlap = check.All &^ check.Exclusion
-	// A fence that is kept in that Redis is lost with the rest.
-	amnesia = overlap &^ check.Fencing
+	// A fence that is kept in Redis is lost with the rest.
+	unfenced = check.All &^ check.Fencing
+	amnesia  = overlap & unfenced
 )
 
 var (
@@ -59,33 +61,38 @@ var catalog = []fault{
 	{name: "deaf-subscription", what: "Black hole for the subscription alone", promises: check.All, inject: deafSubscription},
 	{name: "mixed", what: "A frozen worker, then a killed one, under delay, lost replies and `SCRIPT FLUSH`", promises: check.All, inject: mixed},
 
-	{name: "restart-durable", what: "Redis killed and restarted, with `appendfsync always`", promises: check.All, layout: durable, inject: restartDurable},
-	{name: "restart-empty", what: "Redis killed and restarted, without persistence", promises: amnesia, inject: restartEmpty},
+	{name: "restart-durable", what: "Redis killed and restarted, with `appendfsync always`", promises: check.All, layout: durable, once: true, inject: restartDurable},
+	{name: "restart-empty", what: "Redis killed and restarted, without persistence", promises: unfenced, inject: restartEmpty},
+	{name: "restart-snapshot", what: "Redis killed and restarted from an old snapshot", promises: unfenced, once: true, inject: restartFromSnapshot},
 	{name: "flush", what: "`FLUSHALL`", promises: amnesia, inject: flush},
 	{name: "script-flush", what: "`SCRIPT FLUSH`", promises: check.All, inject: scriptFlush},
 	{name: "freeze-redis", what: "SIGSTOP of Redis, past every lease", promises: check.All, inject: freezeRedis},
 	{name: "maxmemory", what: "`maxmemory` reached, with `noeviction`", promises: check.All, inject: maxMemory},
+	{name: "evict-volatile", what: "A cache overflows, with `volatile-ttl`", promises: check.All, once: true, inject: evictVolatile},
+	{name: "evict-any-key", what: "A cache overflows, with `allkeys-random`", promises: unfenced, once: true, inject: evictAnyKey},
 	{name: "clock-back", what: "Redis's clock steps back by 1 or 2 s", promises: check.All, layout: shifted, inject: clockBack},
 	{name: "clock-forward", what: "Redis's clock steps forward by 1 s to 1 h", promises: overlap, layout: shifted, inject: clockForward},
 
 	{name: "sentinel-acked", what: "Sentinel master killed, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: killMaster},
-	{name: "sentinel-lagging", what: "Sentinel failover to a lagging replica", promises: amnesia, layout: sentinel, once: true, inject: lagAndKill},
+	{name: "sentinel-lagging", what: "Sentinel failover to a lagging replica", promises: check.All, layout: sentinel, once: true, inject: lagAndKill},
 	{name: "sentinel-lagging-acked", what: "Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
 	{name: "sentinel-frozen-acked", what: "Sentinel master frozen, replaced and woken, with `Replicas: 1`", promises: check.All, layout: sentinel, replicas: 1, once: true, inject: freezeMaster},
+	{name: "sentinel-planned", what: "`SENTINEL FAILOVER`", promises: check.All, layout: steadySentinel, twoMasters: true, once: true, inject: planFailover},
 	{name: "cluster-acked", what: "Cluster master killed, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: killMaster},
-	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: amnesia, layout: cluster, once: true, inject: lagAndKill},
+	{name: "cluster-lagging", what: "Cluster failover to a lagging replica", promises: check.All, layout: cluster, once: true, inject: lagAndKill},
 	{name: "cluster-lagging-acked", what: "Cluster failover to a lagging replica, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
 	{name: "cluster-frozen-acked", what: "Cluster master frozen, replaced and woken, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, once: true, inject: freezeMaster},
 	{name: "migrate", what: "Slot migration under load", promises: check.All, layout: steadyCluster, inject: migrate},
 
 	{name: "demoted-master", what: "Master demoted behind one address, with its connections left open", promises: check.All, layout: pair, inject: demote},
+	{name: "replica-restart", what: "A replica killed and restarted empty", promises: check.All, layout: pair, once: true, inject: restartReplica},
 	{name: "sharding-proxy", what: "Behind a sharding proxy: SIGSTOP of a holder", promises: check.All, layout: sharded, inject: stopHolder},
 	{name: "proxy-errors", what: "A proxy's own errors, in place of replies and then for every request", promises: check.All, inject: proxyErrors},
 
 	{name: "pg-stop-holder", what: "Checkpoints in PostgreSQL: SIGSTOP of a holder", promises: check.All, layout: postgres, inject: stopHolder},
 	{name: "pg-flush", what: "Checkpoints in PostgreSQL: `FLUSHALL`", promises: overlap, layout: postgres, inject: flush},
-	{name: "pg-restart-empty", what: "Checkpoints in PostgreSQL: Redis killed, without persistence", promises: overlap, layout: postgres, inject: restartEmpty},
-	{name: "pg-failover", what: "Checkpoints in PostgreSQL: Sentinel failover to a lagging replica", promises: overlap, layout: rig.Layout{Redis: rig.Sentinel, Postgres: true}, once: true, inject: lagAndKill},
+	{name: "pg-restart-empty", what: "Checkpoints in PostgreSQL: Redis killed, without persistence", promises: check.All, layout: postgres, once: true, inject: restartEmpty},
+	{name: "pg-failover", what: "Checkpoints in PostgreSQL: Sentinel failover to a lagging replica", promises: check.All, layout: rig.Layout{Redis: rig.Sentinel, Postgres: true}, once: true, inject: lagAndKill},
 	{name: "pg-cut-commit", what: "Checkpoints in PostgreSQL: connections cut in mid-commit", promises: check.All, layout: postgres, inject: cutCommit},
 
 	{name: "protected-stop-holder", what: "Protected tables: SIGSTOP of a holder", promises: check.All, layout: protected, inject: stopHolder},
@@ -97,6 +104,11 @@ var catalog = []fault{
 	{name: "kinds-lose-replies", what: "Every kind of lease: black hole for replies", promises: check.AllKinds, inject: loseReplies},
 	{name: "kinds-sentinel-acked", what: "Every kind of lease: Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.AllKinds, layout: sentinel, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
 	{name: "kinds-cluster-acked", what: "Every kind of lease: Cluster master killed, with `Replicas: 1`", promises: check.AllKinds, layout: cluster, replicas: 1, once: true, inject: killMaster},
+}
+
+// losesUnacknowledged reports whether a master can fail with writes that were still waiting for its replicas.
+func (f fault) losesUnacknowledged() bool {
+	return !f.layout.Postgres && (f.layout.Redis == rig.Sentinel || f.layout == cluster)
 }
 
 // everyKind reports whether the row's workers take more than plain exclusive leases.

@@ -22,6 +22,7 @@ var controls = []control{
 	{worker.CounterTokens, "flush", check.L2},
 	{worker.NoOwnerCheck, "stop-holder", check.Exclusion},
 	{worker.MixedShards, "sharding-proxy", check.Exclusion | check.Fencing},
+	{worker.NoSettling, "restart-empty", check.Exclusion},
 	{worker.NoLimit, "kinds-kill-holder", check.L1},
 }
 

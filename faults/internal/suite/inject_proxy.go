@@ -9,7 +9,7 @@ import (
 // demote swaps a master and its replica, and moves their one address only once
 // the old master has refused a write. It closes no connection.
 func demote(r *round) (history.Time, error) {
-	return r.witnessed(true, func(*witness) (history.Time, error) {
+	return r.witnessed(kept, func(*witness) (history.Time, error) {
 		old, next := r.rig.Pair[0], r.rig.Pair[1]
 		if err := old.Do("CONFIG", "RESETSTAT").Err(); err != nil {
 			return 0, err

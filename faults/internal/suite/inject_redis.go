@@ -11,11 +11,22 @@ import (
 )
 
 func restartDurable(r *round) (history.Time, error) {
-	return r.witnessed(true, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.Restart) })
+	return r.witnessed(kept, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.Restart) })
 }
 
 func restartEmpty(r *round) (history.Time, error) {
-	return r.witnessed(false, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.RestartEmpty) })
+	return r.witnessed(takenBack, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.RestartEmpty) })
+}
+
+// restartFromSnapshot brings back holders, lines and fences that have long since moved on.
+func restartFromSnapshot(r *round) (history.Time, error) {
+	if err := r.rig.Server.Do("SAVE").Err(); err != nil {
+		return 0, err
+	}
+	if err := r.awaitWork(r.crew.Note("Redis has saved a snapshot")); err != nil {
+		return 0, err
+	}
+	return r.witnessed(takenBack, func(*witness) (history.Time, error) { return r.restart(r.rig.Server.Restart) })
 }
 
 // restart often brings Redis back while leases are still live.
@@ -28,7 +39,7 @@ func (r *round) restart(start func() error) (history.Time, error) {
 }
 
 func flush(r *round) (history.Time, error) {
-	return r.witnessed(false, func(*witness) (history.Time, error) {
+	return r.witnessed(gone, func(*witness) (history.Time, error) {
 		return r.crew.Note("FLUSHALL"), r.rig.Server.Do("FLUSHALL").Err()
 	})
 }

@@ -11,18 +11,20 @@ import (
 
 // killMaster fails over to a replica that was keeping up.
 func killMaster(r *round) (history.Time, error) {
-	return r.witnessed(true, func(*witness) (history.Time, error) { return r.failOver() })
+	return r.witnessed(kept, func(*witness) (history.Time, error) { return r.failOver() })
 }
 
-// lagAndKill loses what the master acknowledged after its replicas were cut off.
+// lagAndKill loses the leases that the master granted after its replicas were cut
+// off. Writes to Redis are still waiting for those replicas when it dies.
 func lagAndKill(r *round) (history.Time, error) {
 	if err := r.cutOffReplicas(); err != nil {
 		return 0, err
 	}
 	cut := history.Now()
-	return r.witnessed(false, func(*witness) (history.Time, error) {
+	return r.witnessed(takenBack, func(*witness) (history.Time, error) {
 		err := r.awaitOp(cut, "a write that no replica has", func(op *history.Op) bool {
-			return op.Call > cut && op.In.Name == names[0] && op.Is(history.Put, history.OK)
+			hangs := op.In.Kind.OnStore() && op.Return == history.Never && history.Now().Sub(max(op.Call, cut)) > ttl/2
+			return op.In.Name == names[0] && (hangs || op.Call > cut && op.Is(history.Put, history.OK))
 		})
 		if err != nil {
 			return 0, err
@@ -34,7 +36,7 @@ func lagAndKill(r *round) (history.Time, error) {
 // lagAndKillUnacknowledged is the same with Replicas, so that the master may
 // acknowledge nothing once it is alone.
 func lagAndKillUnacknowledged(r *round) (history.Time, error) {
-	return r.witnessed(true, func(w *witness) (history.Time, error) {
+	return r.witnessed(kept, func(w *witness) (history.Time, error) {
 		if err := r.cutOffReplicas(); err != nil {
 			return 0, err
 		}
@@ -48,7 +50,7 @@ func lagAndKillUnacknowledged(r *round) (history.Time, error) {
 // freezeMaster wakes a master that has been replaced. For a moment it runs the
 // requests that it had been sent, but no replica is left to acknowledge them.
 func freezeMaster(r *round) (history.Time, error) {
-	return r.witnessed(true, func(*witness) (history.Time, error) {
+	return r.witnessed(kept, func(*witness) (history.Time, error) {
 		old, replicas, err := r.rig.Master(names[0])
 		if err != nil {
 			return 0, err
@@ -65,6 +67,46 @@ func freezeMaster(r *round) (history.Time, error) {
 			return 0, err
 		}
 		return r.crew.Note("SIGCONT %s, now that %s is the master", old.Addr(), master.Addr()), old.Thaw()
+	})
+}
+
+// planFailover has Sentinel replace a master that is well, and goes on taking writes.
+func planFailover(r *round) (history.Time, error) {
+	return r.witnessed(kept, func(*witness) (history.Time, error) {
+		old, replicas, err := r.rig.Master(names[0])
+		if err == nil {
+			err = replicas.AwaitInStep(old)
+		}
+		if err != nil {
+			return 0, err
+		}
+		at := r.crew.Note("SENTINEL FAILOVER from %s", old.Addr())
+		master, err := r.rig.Sentinel.Failover()
+		if err == nil {
+			r.crew.Note("%s is the master", master.Addr())
+		}
+		return at, err
+	})
+}
+
+// restartReplica is routine maintenance, which may delay a write but not fail it.
+func restartReplica(r *round) (history.Time, error) {
+	return r.witnessed(kept, func(w *witness) (history.Time, error) {
+		master, replica := r.rig.Pair[0], r.rig.Pair[1]
+		if err := w.save(r.ctx); err != nil {
+			return 0, err
+		}
+		at := r.crew.Note("SIGKILL the replica")
+		replica.Kill()
+		saved := make(chan error, 1)
+		go func() { saved <- w.save(r.ctx) }()
+		if err := r.awaitTrouble(at, ttl, r.crew.Live...); err != nil {
+			return 0, err
+		}
+		if err := errors.Join(replica.RestartEmpty(), servers.Nodes{replica}.Follow(master)); err != nil {
+			return 0, err
+		}
+		return r.crew.Note("the replica is back"), <-saved
 	})
 }
 

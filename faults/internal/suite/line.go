@@ -99,7 +99,6 @@ func (l *line) play() error {
 	}
 
 	err = l.crew.Await(l.ctx, "the live waiter's grant", func() bool {
-
 		return len(survivor.Log.Ops) > 0 && survivor.Log.Ops[0].Return != history.Never
 	})
 	if err != nil {
@@ -109,15 +108,12 @@ func (l *line) play() error {
 }
 
 func (l *line) judge(grant history.Op, released history.Time, places int) error {
-	took, bound := grant.Return.Sub(released), atOnce
-	if l.spec.Servers.Cluster {
-		bound = placePeriod + lineDelay
-	}
-	l.summary = fmt.Sprintf("behind %d dead waiters, granted %v after the release; the bound is %v", places-1, took.Round(100*time.Microsecond), bound)
+	took := grant.Return.Sub(released)
+	l.summary = fmt.Sprintf("behind %d dead waiters, granted %v after the release; the bound is %v", places-1, took.Round(100*time.Microsecond), atOnce)
 	switch {
 	case grant.Out.Result != history.OK || took < 0:
 		return fmt.Errorf("%v after the release, the live waiter had: %v", took, grant)
-	case places != deadWaiters+1 || took > bound:
+	case places != deadWaiters+1 || took > atOnce:
 		return fmt.Errorf("%w: %s", errTiming, l.summary)
 	}
 	return nil
@@ -138,16 +134,12 @@ func (l *line) join(n int) (err error) {
 	return errors.Join(waitErr, err)
 }
 
-// awaitSubscribers waits until Redis knows of n subscriptions. On Cluster they
-// are spread over the nodes and make no difference, so it does not wait.
+// awaitSubscribers waits until the name's master has the subscriptions of n waiters, and the holder's.
 func (l *line) awaitSubscribers(n int) (err error) {
-	if l.spec.Servers.Cluster {
-		return nil
-	}
-	waitErr := l.crew.Await(l.ctx, fmt.Sprint(n, " subscriptions"), func() bool {
-		var channels []string
-		channels, err = l.master.Do("PUBSUB", "CHANNELS", keys.Channel(keys.DefaultPrefix, "*")).StringSlice()
-		return err == nil && len(channels) == n
+	waitErr := l.crew.Await(l.ctx, fmt.Sprint(n, " waiters' subscriptions"), func() bool {
+		var counts []any
+		counts, err = l.master.Do("PUBSUB", "NUMSUB", keys.Channel(keys.DefaultPrefix, "revoked")).Slice()
+		return err == nil && counts[1] == int64(n+1)
 	})
 	return errors.Join(waitErr, err)
 }

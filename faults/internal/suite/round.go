@@ -47,7 +47,7 @@ func (f fault) play(t *trial, strikes int, defect worker.Defect) error {
 	}
 	r := &round{trial: t, fault: f, defect: defect, relays: map[*rig.Worker]*relay.Relay{}}
 	defer r.closeRelays()
-	rules := check.Rules{Promises: f.promises, TakeoverDelay: takeoverDelay, DirtyReads: f.replicas > 0}
+	rules := check.Rules{Promises: f.promises, TakeoverDelay: takeoverDelay, DirtyReads: f.losesUnacknowledged()}
 	return t.stage(f.layout, rules, func(servers *rig.Rig, crew *rig.Crew) error {
 		r.rig, r.crew = servers, crew
 		if err := r.begin(); err != nil {
@@ -88,6 +88,9 @@ func (r *round) hire() (err error) {
 		Role: worker.Contend, Seed: r.rand.Uint64(), Servers: r.rig.Servers(), Defect: r.defect,
 		TTL: ttl, TakeoverDelay: takeoverDelay, Replicas: r.replicas, Names: names, Slow: slowName, Crowd: crowd,
 		Kinds: r.everyKind(),
+	}
+	if r.twoMasters {
+		spec.TTL, spec.Slow = 5*time.Second, ""
 	}
 	if r.layout.Redis == rig.Sharded {
 		// Names could share a script only when a client has more calls than connections.

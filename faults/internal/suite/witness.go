@@ -21,14 +21,26 @@ import (
 type witness struct {
 	rdb    redis.UniversalClient
 	leases *redislease.Client
+	store  *fencedstore.Redis
 	lease  *redislease.Lease
 }
 
-func (r *round) newWitness() (w *witness, err error) {
+func (r *round) connectWitness() (w *witness, err error) {
+	quiet := slog.New(slog.DiscardHandler)
 	w = &witness{rdb: r.rig.Servers().Redis()}
-	w.leases, err = redislease.New(w.rdb, redislease.Options{TTL: time.Hour, Replicas: r.replicas, Logger: slog.New(slog.DiscardHandler)})
+	if w.store, err = fencedstore.NewRedis(w.rdb, fencedstore.Options{Replicas: r.replicas, Logger: quiet}); err == nil {
+		w.leases, err = redislease.New(w.rdb, redislease.Options{TTL: time.Hour, Replicas: r.replicas, Logger: quiet})
+	}
 	if err != nil {
 		_ = w.rdb.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (r *round) newWitness() (*witness, error) {
+	w, err := r.connectWitness()
+	if err != nil {
 		return nil, err
 	}
 	// It shares the first name's slot, and so its master.
@@ -48,6 +60,11 @@ func (w *witness) close() {
 	_ = w.rdb.Close()
 }
 
+func (w *witness) save(ctx context.Context) error {
+	_, err := w.store.Put(ctx, fencedstore.Write{Name: w.lease.Name(), Token: w.lease.Token(), Expect: fencedstore.AnyVersion})
+	return err
+}
+
 // unacknowledged checks that, with no replica to answer, a renewal extends
 // nothing and a write reports an unknown outcome.
 func (w *witness) unacknowledged(ctx context.Context) error {
@@ -55,28 +72,57 @@ func (w *witness) unacknowledged(ctx context.Context) error {
 	if err := w.lease.Renew(ctx); !errors.Is(err, redislease.ErrUnavailable) || !w.lease.Deadline().Equal(deadline) {
 		return errors.Join(errors.New("a renewal that no replica has must be unavailable, and extend nothing"), err)
 	}
-	store, err := fencedstore.NewRedis(w.rdb, fencedstore.Options{Replicas: 1, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return err
-	}
-	if _, err = store.Put(ctx, fencedstore.Write{Name: w.lease.Name(), Token: w.lease.Token()}); !errors.Is(err, fencedstore.ErrUnknownOutcome) {
+	if err := w.save(ctx); !errors.Is(err, fencedstore.ErrUnknownOutcome) {
 		return errors.Join(errors.New("a write that no replica has must have an unknown outcome"), err)
 	}
 	return nil
 }
 
-// witnessed holds a lease through inject. If kept, Redis must still have its
-// grant afterwards. If not it must be gone, which shows that data was destroyed.
-func (r *round) witnessed(kept bool, inject func(*witness) (history.Time, error)) (history.Time, error) {
+// fate is what a fault must do to the witness's lease.
+type fate string
+
+const (
+	kept      fate = "kept by Redis"
+	takenBack fate = "taken back" // which, like gone, shows that data was destroyed
+	gone      fate = "gone"
+)
+
+// witnessed holds a lease through inject, beside a rival that knew the same server.
+func (r *round) witnessed(want fate, inject func(*witness) (history.Time, error)) (history.Time, error) {
 	w, err := r.newWitness()
 	if err != nil {
 		return 0, err
 	}
 	defer w.close()
+	rival, err := r.connectWitness()
+	if err != nil {
+		return 0, err
+	}
+	defer rival.close()
+	if _, err := rival.leases.Inspect(r.ctx, w.lease.Name()); err != nil {
+		return 0, err
+	}
 	at, err := inject(w)
 	if err != nil {
 		return 0, err
 	}
+	if want == takenBack { // before the renewal below, so that the holder has to notice by itself
+		waitErr := r.await("an answer to the witness's rival", func() bool {
+			_, err = rival.leases.TryAcquire(r.ctx, w.lease.Name())
+			return !errors.Is(err, redislease.ErrUnavailable)
+		})
+		if !errors.Is(err, redislease.ErrHeld) {
+			return 0, errors.Join(errors.New("the witness's rival was not refused"), err, waitErr)
+		}
+	}
+	got, err := r.fateOf(w)
+	if err == nil && got != want {
+		err = fmt.Errorf("the witness's lease should have been %s, and was %s", want, got)
+	}
+	return at, err
+}
+
+func (r *round) fateOf(w *witness) (_ fate, err error) {
 	var status redislease.Status
 	waitErr := r.await("an answer to the witness's renewal", func() bool {
 		if err = w.lease.Renew(r.ctx); err == nil {
@@ -84,15 +130,18 @@ func (r *round) witnessed(kept bool, inject func(*witness) (history.Time, error)
 		}
 		return err == nil || errors.Is(err, redislease.ErrLost)
 	})
+	if waitErr != nil {
+		return "", errors.Join(waitErr, err)
+	}
 	// A renewal alone is no proof: a slow copy of the Acquire can run after the
 	// loss, and make a new grant, with a new token, for the same holder.
-	switch survived := err == nil && status.Token == w.lease.Token(); {
-	case waitErr != nil:
-		return 0, errors.Join(waitErr, err)
-	case kept && !survived:
-		return 0, errors.Join(fmt.Errorf("the live lease with token %d did not survive: Redis has %+v", w.lease.Token(), status), err)
-	case !kept && survived:
-		return 0, errors.New("a lease that Redis should have lost is still there")
+	if err != nil || status.Token != w.lease.Token() {
+		return gone, nil
 	}
-	return at, nil
+	select {
+	case <-w.lease.TakenBack():
+		return takenBack, nil
+	default:
+		return kept, nil
+	}
 }

@@ -41,6 +41,9 @@ func (p *process) contend(ctx context.Context) error {
 		names = append(names, Pool, Pool, Pool, Job)
 	}
 	for id, name := range names {
+		if name == "" {
+			continue
+		}
 		a := &actor{
 			process: p, id: id, name: name, pause: think,
 			rand:  rand.New(rand.NewPCG(p.Seed, uint64(id))),
@@ -118,6 +121,9 @@ func (a *actor) holds(lease *recordedLease) bool {
 // they are in the history.
 func (a *actor) work(ctx context.Context, lease *recordedLease) {
 	w, err := fencedstore.Open(ctx, a.store, lease)
+	if errors.Is(err, fencedstore.ErrDataLost) { // start afresh, as the error advises
+		_, _ = a.store.Delete(ctx, a.bareDelete(lease.Token()))
+	}
 	for steps := 1 + a.rand.IntN(4); err == nil && steps > 0; steps-- {
 		if a.chance(5) {
 			err = w.Delete(ctx)
@@ -153,6 +159,10 @@ func (a *actor) stray(ctx context.Context, lease *recordedLease) {
 func (a *actor) bareWrite(token int64) fencedstore.Write {
 	key := a.unique()
 	return fencedstore.Write{Name: a.name, Token: token, Expect: fencedstore.AnyVersion, Key: key, Data: []byte(key)}
+}
+
+func (a *actor) bareDelete(token int64) fencedstore.Write {
+	return fencedstore.Write{Name: a.name, Token: token, Expect: fencedstore.AnyVersion, Key: a.unique()}
 }
 
 func (a *actor) unique() string {

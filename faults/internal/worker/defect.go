@@ -19,6 +19,7 @@ const (
 	NoOwnerCheck  Defect = "no-owner-check" // anyone's release frees the name
 	MixedShards   Defect = "mixed-shards"   // the probe always sees one server, so names of different shards share a script
 	NoLimit       Defect = "no-limit"       // a request for a permit is granted however many hold one
+	NoSettling    Defect = "no-settling"    // the client never learns of a new server, and so does not let it settle
 	NoTrigger     Defect = "no-trigger"     // the program's own tables are not protected
 	CounterTokens Defect = "counter-tokens" // TokensCounter, where tokens must survive data loss
 )
@@ -34,6 +35,7 @@ var rewrites = map[Defect]rewrite{
 	NoTokenCheck: {"store/put", regexp.MustCompile(`return token < record\.fence`), "return false"},
 	MixedShards:  {"probe/look", regexp.MustCompile(`redis\.call\('HLEN', KEYS\[2\]\)`), "1"},
 	NoLimit:      {"lease/grant", regexp.MustCompile(`return count < limit and`), "return limit > 1 and least > 1 or count < limit and"},
+	NoSettling:   {"probe/info", regexp.MustCompile(`redis\.pcall\('INFO', section\)`), "false"},
 	NoOwnerCheck: {"lease/release", regexp.MustCompile(`record\.holder\.id == id and `), ""},
 }
 

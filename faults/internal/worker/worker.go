@@ -50,7 +50,7 @@ type Spec struct {
 	Replicas           int
 
 	Names []string
-	Slow  string   // a further name, which is held for long enough to need renewals
+	Slow  string   // any further name, which is held for long enough to need renewals
 	Crowd []string // further names, whose calls fill the batches
 	Kinds bool     // also take Pool and Job, with every kind of lease
 	Count int
