@@ -25,7 +25,7 @@ import (
 // TestScripts runs testdata/script, which has these commands beside testscript's own:
 //
 //	redis [ARG...]             start a server, and point leasectl at it
-//	cluster                    the same for a Cluster; $NODE is one of its nodes
+//	cluster                    the same for a Cluster; $NODE is its "server", and $OTHER another
 //	database postgres|mariadb  start a SQL server, and point leasectl at it
 //	sql STATEMENTS|stdout      run them in that database
 //	sqlsave NAME TEXT          save a checkpoint in the database of $FENCEPOST_SQL_URL
@@ -89,12 +89,13 @@ func (w *world) startRedis(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func (w *world) startCluster(ts *testscript.TestScript, _ bool, _ []string) {
-	cluster, err := servers.ClusterConfig{}.Start()
+	cluster, err := servers.ClusterConfig{Config: servers.Config{Args: []string{"--cluster-require-full-coverage", "no"}}}.Start()
 	ts.Check(err)
 	rdb := redis.NewClusterClient(cluster.Options())
 	ts.Defer(func() { _ = rdb.Close(); cluster.Stop() })
 	w.server, w.rdb = cluster.Nodes[0], rdb
 	ts.Setenv("NODE", w.server.Addr())
+	ts.Setenv("OTHER", cluster.Nodes[1].Addr())
 	ts.Setenv("FENCEPOST_REDIS_ADDRS", w.server.Addr())
 	ts.Setenv("FENCEPOST_REDIS_CLUSTER", "true")
 }

@@ -53,6 +53,9 @@ func TestDeadMasterCostsOnlyItsOwnNames(t *testing.T) {
 	if listed != 2 {
 		t.Fatalf("List found %d names on the two live masters", listed)
 	}
+	if got := a.observe(); got["observer_up"] != 0 || got["observed_leases"] != 200 {
+		t.Fatalf("the observer has %v", got)
+	}
 }
 
 func TestMasterWithNoSlotsIsLeftOut(t *testing.T) {
@@ -63,14 +66,15 @@ func TestMasterWithNoSlotsIsLeftOut(t *testing.T) {
 	d.shard(t, "job")
 	a, _ := d.pair(t, access{}, redislease.Options{})
 	a.acquire("job")
-	servertest.Eventually(t, "List, Names and Ready work", func() bool {
+	servertest.Eventually(t, "List, Names, Ready and the observer work", func() bool {
 		names := 0
 		for _, err := range a.leases.List(a.ctx, "job") {
 			if names++; err != nil {
 				return false
 			}
 		}
-		return names == 1 && of(fleet.Names(a.ctx, a.rdb, "")).err == nil && a.leases.Ready(a.ctx) == nil
+		seen := a.observe()
+		return names == 1 && seen["observer_up"] == 1 && seen["observed_leases"] == 1 && of(fleet.Names(a.ctx, a.rdb, "")).err == nil && a.leases.Ready(a.ctx) == nil
 	})
 }
 

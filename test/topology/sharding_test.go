@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
@@ -80,18 +81,50 @@ func TestBehindAShardingProxy(t *testing.T) {
 			if n, err := b.count(); err == nil || !strings.Contains(err.Error(), "several servers") {
 				t.Errorf("List gave %d names and %v", n, err)
 			}
-			registry := prometheus.NewRegistry()
-			observer := of(metrics.NewObserver(b.rdb, metrics.ObserverOptions{})).must(t)
-			defer observer.Close()
-			registry.MustRegister(observer)
-			for _, family := range of(registry.Gather()).must(t) {
-				if strings.HasSuffix(family.GetName(), "_up") && family.GetMetric()[0].GetGauge().GetValue() == 0 {
-					return
-				}
+			if up, found := b.observe()["observer_up"]; up != 0 || !found {
+				t.Error("the observer does not say that it is blind")
 			}
-			t.Error("the observer does not say that it is blind")
 		})
 	}
+}
+
+// Only the first shard has a replica, and it gets every WAIT.
+func TestFirstWaitIsNotConfirmedByAnotherShard(t *testing.T) {
+	t.Parallel()
+	first, _ := servertest.Replicated(t, 1)
+	proxy := of(relay.ShardedConfig{PassWait: true}.Start(first.Addr(), servertest.Real(t).Addr())).must(t)
+	t.Cleanup(proxy.Close)
+	fresh := func() *service {
+		return newService(t, servertest.Client(t, first, servertest.Via(proxy)), redislease.Options{Replicas: 1})
+	}
+	name := "n"
+	for proxy.Shard("{"+name+"}") == 0 {
+		name += "n"
+	}
+	if got := of(fresh().rdb.Do(t.Context(), "wait", 1, 0).Int()).must(t); got != 1 {
+		t.Fatalf("a bare WAIT got %d", got)
+	}
+	wantErr(t, "the first Put", fresh().put(name, 1, "unreplicated"), fencedstore.ErrUnknownOutcome)
+	for range 4 { // it draws a name, and so a shard
+		if err := fresh().leases.Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "several servers") {
+			t.Fatalf("the first Ready: %v", err)
+		}
+	}
+}
+
+// observe scrapes a new observer once, and returns its gauges, summed over their labels.
+func (s *service) observe() map[string]float64 {
+	registry := prometheus.NewRegistry()
+	observer := of(metrics.NewObserver(s.rdb, metrics.ObserverOptions{Logger: quiet, Timeout: 5 * time.Second})).must(s.t)
+	defer observer.Close()
+	registry.MustRegister(observer)
+	gauges := map[string]float64{}
+	for _, family := range of(registry.Gather()).must(s.t) {
+		for _, m := range family.GetMetric() {
+			gauges[strings.TrimPrefix(family.GetName(), "fencepost_")] += m.GetGauge().GetValue()
+		}
+	}
+	return gauges
 }
 
 // embedding is the usual wrapper. hiding is one that tells nothing of what it wraps.

@@ -25,6 +25,8 @@ type ShardedConfig struct {
 	// CrossSlot places keys by their Cluster slot, and refuses a command whose
 	// keys are in several, as a clustered Redis Enterprise database does.
 	CrossSlot bool
+	// PassWait sends WAIT to the first server, whichever had the writes.
+	PassWait bool
 }
 
 // Sharded is one address in front of several servers. It sends each command,
@@ -141,7 +143,12 @@ func (s *Sharded) route(r Request) (shard int, own []byte) {
 	switch r.Command() {
 	case "PING":
 		return 0, []byte("+PONG\r\n")
-	case "HELLO", "WAIT", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE":
+	case "WAIT":
+		if s.config.PassWait {
+			return 0, nil
+		}
+		fallthrough
+	case "HELLO", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE":
 		return 0, errorReply("unsupported command '" + r.Command() + "'")
 	case "AUTH", "SELECT":
 		return everyShard, nil

@@ -41,7 +41,7 @@ func (a *app) doctor(cmd *cobra.Command, _ []string) error {
 		OK     bool             `json:"ok"`
 		Checks []doctor.Finding `json:"checks"`
 	}{Redis: c.settings.RedisAddress(), OK: true}
-	report.Checks = doctor.Examine(cmd.Context(), doctor.Patient{Redis: c.rdb, Lease: c.settings.Lease, Store: c.settings.Store, Bound: a.bounded})
+	report.Checks = doctor.Examine(cmd.Context(), doctor.Patient{Redis: c.rdb, Lease: c.settings.Lease, Store: c.settings.Store, Fleet: c.settings.Fleet, Bound: a.bounded})
 	ofRedis := len(report.Checks)
 	if db != nil {
 		report.SQL = db.Address

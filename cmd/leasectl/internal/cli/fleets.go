@@ -34,7 +34,7 @@ func (a *app) listFleets(cmd *cobra.Command) error {
 	}
 	// Like the list of leases, this scan takes as long as the database is large.
 	names, err := fleet.Names(cmd.Context(), c.rdb, c.settings.Lease.Prefix)
-	if err != nil {
+	if err != nil && len(names) == 0 {
 		return err
 	}
 	if len(names) == 0 && !a.json {
@@ -46,7 +46,7 @@ func (a *app) listFleets(cmd *cobra.Command) error {
 	if !a.json {
 		fmt.Fprintln(table, "FLEET\tWAITING\tRUNNING\tSLEEPING\tPARKED\tLAG\tWORKED")
 	}
-	var faults []error // one set that cannot be read must not hide the others
+	faults := []error{err} // one master or set that cannot be read must not hide the others
 	summaries := make([]fleetSummary, len(names))
 	for i, err := range a.together(cmd.Context(), len(names), func(ctx context.Context, i int) (err error) {
 		summaries[i], err = summarise(ctx, c, names[i])

@@ -1,17 +1,17 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/batch"
 	"github.com/fencepost/fencepost/internal/units"
+	"github.com/fencepost/fencepost/redislease"
 )
 
 // What a managed service or a proxy may lack. Neither says so, and so each is tried.
@@ -23,7 +23,7 @@ const (
 )
 
 func (p Patient) sharding(ctx context.Context) Finding {
-	if _, clustered := p.Redis.(*redis.ClusterClient); clustered {
+	if p.clustered() {
 		return finding(OK, "a Cluster, whose client knows the master of each name", "")
 	}
 	switch err := (batch.Probe{Prefix: p.Lease.Prefix}).Run(ctx, p.Redis); {
@@ -38,21 +38,36 @@ func (p Patient) sharding(ctx context.Context) Finding {
 
 // wait takes a lease and raises a fence with as many acknowledgements as the settings ask for.
 func (p Patient) wait(ctx context.Context) Finding {
-	if max(p.Lease.Replicas, p.Store.Replicas) == 0 {
-		return finding(OK, "not needed: lease.replicas and store.replicas are 0", "")
+	if p.required() == 0 && p.Store.Replicas == fencedstore.NoReplicas && p.fleetWaitsForNone() {
+		return finding(OK, "not needed: nothing is set to wait for a replica", "")
 	}
-	if err := p.Redis.Do(ctx, "wait", 0, 1).Err(); refused(err) {
+	switch err := p.Redis.Do(ctx, "wait", 0, 1).Err(); {
+	case p.required() == 0 && err == nil:
+		return finding(OK, "writes can wait for the replicas that keep up", "")
+	case p.required() == 0 && refused(err):
+		return finding(Warn, fmt.Sprintf("Redis refuses WAIT, so a failover can lose checkpoints and added names that were acknowledged: %v", err),
+			"Give this user +wait. Where the service or proxy has no WAIT, keep checkpoints in sqlstore.")
+	case p.required() == 0:
+		return unanswered("WAIT", err)
+	case refused(err):
 		return finding(Fail, fmt.Sprintf("Redis refuses WAIT, so nothing that needs a replica's acknowledgement can succeed: %v", err),
-			"Give this user +wait. Where the service or proxy has no WAIT, set lease.replicas and store.replicas to 0.")
+			"Give this user +wait. Where the service or proxy has no WAIT, unset lease.replicas, store.replicas and fleet.replicas.")
 	}
 	err := p.tryLease(ctx, p.Lease.Replicas)
 	if err == nil {
-		_, _, err = p.tryFence(ctx, fencedstore.Options{Replicas: p.Store.Replicas})
+		_, _, err = p.tryFence(ctx, fencedstore.Options{Replicas: p.required(), AllowEviction: true})
 	}
 	if err != nil {
-		return finding(Fail, err.Error(), "Check that the replicas are up and in step, or lower lease.replicas and store.replicas.")
+		return finding(Fail, err.Error(), "Check that the replicas are up and in step, or ask for fewer.")
 	}
 	return finding(OK, "enough replicas acknowledge a grant and a fence", "")
+}
+
+// required is the most acknowledgements that any setting insists on.
+func (p Patient) required() int { return max(0, p.Lease.Replicas, p.Store.Replicas, p.Fleet.Replicas) }
+
+func (p Patient) fleetWaitsForNone() bool {
+	return cmp.Or(p.Fleet.Replicas, p.Lease.Replicas) == redislease.NoReplicas
 }
 
 // sizeLimit only ever warns, since smaller checkpoints still work.
@@ -97,7 +112,8 @@ func (p Patient) size(ctx context.Context) Finding {
 
 const trialToken = 2
 
-// tryFence raises the fence of a new name, which soon expires, to trialToken.
+// tryFence raises the fence of a new name, which soon expires, to trialToken. Since it expires, a
+// volatile-* policy refuses it sooner than the user's own, unless it has AllowEviction.
 func (p Patient) tryFence(ctx context.Context, opts fencedstore.Options) (store *fencedstore.Redis, name string, err error) {
 	opts.Prefix, opts.KeepFor, opts.FenceFor, opts.Logger = p.Store.Prefix, 30*time.Second, 30*time.Second, slog.New(slog.DiscardHandler)
 	if store, err = fencedstore.NewRedis(p.Redis, opts); err != nil {

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +61,11 @@ func TestDeploymentDeniesWait(t *testing.T) {
 		t.Fatal(err)
 	}
 	allowed, denied := patient(t, master), patient(t, master, func(o *redis.Options) { o.Username, o.Password = "app", "secret" })
+	expect(t, allowed, "replicas", OK, "1 online")
+	expect(t, denied, "wait", Warn, "a failover can lose")
+	denied.Store.Replicas, denied.Fleet.Replicas = fencedstore.NoReplicas, redislease.NoReplicas
 	expect(t, denied, "wait", OK, "not needed")
+	expect(t, denied, "replicas", Warn, "Unset store.replicas")
 	denied.Lease.Replicas = 1
 	expect(t, denied, "wait", Fail, "refuses WAIT")
 
@@ -68,6 +73,52 @@ func TestDeploymentDeniesWait(t *testing.T) {
 	servertest.Eventually(t, "an acknowledgement within WAIT's second", func() bool { return allowed.wait(t.Context()).Verdict == OK })
 	replicas[0].Kill()
 	expect(t, allowed, "wait", Fail, "too few replicas")
+}
+
+func TestDeploymentEvicts(t *testing.T) {
+	t.Parallel()
+	s := servertest.Real(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+	if err := s.AddUser("app", "secret", "~*", "+@all", "-info"); err != nil {
+		t.Fatal(err)
+	}
+	p, blind := patient(t, s), patient(t, s, func(o *redis.Options) { o.Username, o.Password = "app", "secret" })
+	expect(t, p, "watch", OK, "can notice")
+	expect(t, blind, "watch", Warn, "+info")
+	expect(t, p, "eviction", Warn, "keep live leases")
+	p.Store.KeepFor = time.Hour
+	expect(t, p, "eviction", Fail, "refuse to add")
+	p.Lease.AllowEviction = true
+	expect(t, p, "eviction", Warn, "accepts that")
+}
+
+func TestDeploymentHasAMasterWithNoSlots(t *testing.T) {
+	t.Parallel()
+	cluster := servertest.Cluster(t, servers.ClusterConfig{Replicas: 1, NodeTimeout: 2 * time.Second})
+	if err := cluster.Nodes.AddUser("app", "secret", "~*", "&*", "+@all", "-ssubscribe"); err != nil && !strings.HasPrefix(cluster.Nodes[0].Version(), "redis 6") {
+		t.Fatal(err)
+	}
+	old, err := cluster.Master("a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	old.Kill()
+	if _, err := cluster.Master("a"); err != nil {
+		t.Fatal(err)
+	}
+	p := patient(t, old)
+	p.Redis = servertest.ClusterClient(t, cluster)
+	servertest.Eventually(t, "three masters are examined, and nothing fails", func() bool {
+		findings := Examine(t.Context(), p)
+		nodes := map[string]bool{}
+		for _, f := range findings {
+			nodes[f.Node] = true
+		}
+		return len(nodes) == 4 && !slices.ContainsFunc(findings, func(f Finding) bool { return f.Verdict == Fail })
+	})
+	if !strings.HasPrefix(old.Version(), "redis 6") {
+		p.Redis = servertest.ClusterClient(t, cluster, func(o *redis.ClusterOptions) { o.Username, o.Password = "app", "secret" })
+		expect(t, p, "channels", Warn, "+ssubscribe")
+	}
 }
 
 func TestDeploymentLimitsSize(t *testing.T) {
@@ -97,6 +148,7 @@ func TestDeploymentIsSharded(t *testing.T) {
 		p := patient(t, shards[0], servertest.Via(proxy))
 		expect(t, p, "sharding", Warn, "several servers")
 		expect(t, p, "leases", OK, "")
+		expect(t, p, "watch", Warn, "several servers")
 		p.Store.Replicas = 1
 		expect(t, p, "wait", Fail, "unsupported command")
 	}

@@ -12,7 +12,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/batch"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
+	"github.com/fencepost/fencepost/redislease/fleet"
 )
 
 // A Verdict is the outcome of one check.
@@ -40,6 +43,7 @@ type Patient struct {
 	Redis redis.UniversalClient
 	Lease redislease.Options  // with its Prefix and TTL set
 	Store fencedstore.Options // with its MaxSize set
+	Fleet fleet.Options
 	// Bound limits the time for one check.
 	Bound func(context.Context) (context.Context, context.CancelFunc)
 }
@@ -65,27 +69,41 @@ func Examine(ctx context.Context, p Patient) []Finding {
 	return findings
 }
 
-func (p Patient) examineMasters(ctx context.Context) (findings []Finding) {
-	cluster, ok := p.Redis.(*redis.ClusterClient)
-	if !ok {
+func (p Patient) examineMasters(ctx context.Context) []Finding {
+	if !p.clustered() {
 		return p.examineServer(ctx, p.Redis)
 	}
-
-	var mu sync.Mutex
-	err := cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-		found := p.examineServer(ctx, master)
-		for i := range found {
-			found[i].Node = master.Options().Addr
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		findings = append(findings, found...)
-		return nil
+	bounded, cancel := p.Bound(ctx)
+	defer cancel()
+	masters, err := pause.Within(bounded, func() ([]*redis.Client, error) {
+		masters, _, err := batch.Masters(bounded, p.Redis)
+		return masters, err
 	})
 	if err != nil {
-		findings = append(findings, Finding{Check: "masters", Verdict: Fail, Detail: err.Error()})
+		return []Finding{{Check: "masters", Verdict: Fail, Detail: err.Error()}}
 	}
-	return findings
+
+	found := make([][]Finding, len(masters))
+	var wg sync.WaitGroup
+	for i, master := range masters {
+		wg.Go(func() {
+			if f := p.check(ctx, "connection", server{p, master}.answers); f.Verdict == Fail {
+				found[i] = []Finding{f}
+			} else {
+				found[i] = p.examineServer(ctx, master)
+			}
+			for j := range found[i] {
+				found[i][j].Node = master.Options().Addr
+			}
+		})
+	}
+	wg.Wait()
+	return slices.Concat(found...)
+}
+
+func (p Patient) clustered() bool {
+	_, clustered := p.Redis.(*redis.ClusterClient)
+	return clustered
 }
 
 // check gives up on run when its time is over, since go-redis would not. The

@@ -28,10 +28,9 @@ func (p Patient) connection(ctx context.Context) Finding {
 	default:
 		return finding(Fail, err.Error(), "Check the address and TLS settings; 'leasectl config' shows where they come from.")
 	}
-	_, clustered := p.Redis.(*redis.ClusterClient)
 	fields, _ := readInfo(ctx, p.Redis, "server")                         // it may be denied
 	switch mode := cmp.Or(fields["redis_mode"], fields["server_mode"]); { // the second is Valkey's
-	case mode == "cluster" && !clustered:
+	case mode == "cluster" && !p.clustered():
 		return finding(Fail, "this is one node of a Cluster", "Set redis.cluster: true.")
 	case mode == "sentinel":
 		return finding(Fail, "this is a Sentinel", "List the Sentinels in redis.addrs, and set redis.master_name.")
@@ -50,7 +49,9 @@ func (p Patient) leases(ctx context.Context) Finding {
 }
 
 func (p Patient) tryLease(ctx context.Context, replicas int) error {
-	client, err := redislease.New(p.Redis, redislease.Options{Prefix: p.Lease.Prefix, Replicas: replicas, Logger: slog.New(slog.DiscardHandler)})
+	client, err := redislease.New(p.Redis, redislease.Options{
+		Prefix: p.Lease.Prefix, Replicas: replicas, AllowEviction: p.Lease.AllowEviction, Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func (p Patient) tryLease(ctx context.Context, replicas int) error {
 }
 
 func (p Patient) checkpoints(ctx context.Context) Finding {
-	store, name, err := p.tryFence(ctx, fencedstore.Options{})
+	store, name, err := p.tryFence(ctx, fencedstore.Options{AllowEviction: true})
 	if err != nil {
 		return p.scriptFault(err)
 	}
@@ -108,6 +109,25 @@ func (p Patient) channels(ctx context.Context) Finding {
 	if err != nil {
 		return finding(Warn, fmt.Sprintf("no Pub/Sub, so a hand-off takes up to a second: %v", err),
 			fmt.Sprintf("Give this user +subscribe +publish &%s*", keys.Channel(p.Lease.Prefix, "")))
+	}
+	return p.shardChannels(ctx, channel)
+}
+
+// shardChannels tries what a hand-off uses on a Cluster, from Redis 7.
+func (p Patient) shardChannels(ctx context.Context, channel string) Finding {
+	var err error
+	if p.clustered() {
+		subscription := p.Redis.SSubscribe(ctx, channel)
+		defer subscription.Close()
+		if _, err = subscription.Receive(ctx); err == nil {
+			err = p.Redis.SPublish(ctx, channel, "probe").Err()
+		}
+	}
+	switch {
+	case redis.IsPermissionError(err):
+		return finding(Warn, fmt.Sprintf("no shard channels, so each hand-off is copied to every node: %v", err), "Give this user +spublish +ssubscribe +sunsubscribe.")
+	case err != nil && !refused(err):
+		return unanswered("SSUBSCRIBE", err)
 	}
 	return finding(OK, "a message that is published arrives", "")
 }
