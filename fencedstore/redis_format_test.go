@@ -16,10 +16,10 @@ import (
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 )
 
-// loadFormat1 stores the fixture, each of whose lines is a key, a field and a value.
-func loadFormat1(t *testing.T, rdb *redis.Client) {
+// loadFixture stores a file, each of whose lines is a key, a field and a value.
+func loadFixture(t *testing.T, rdb *redis.Client, file string) {
 	t.Helper()
-	text, err := os.ReadFile("testdata/format1.txt")
+	text, err := os.ReadFile("testdata/" + file)
 	must(t, err)
 	must(t, rdb.Del(t.Context(), recordKey, dataKey).Err())
 	for line := range strings.Lines(string(text)) {
@@ -35,7 +35,7 @@ func TestFormat1Opens(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, server *servers.Server) {
 		const fence = 1767225600000019
 		rdb := servertest.Client(t, server)
-		loadFormat1(t, rdb)
+		loadFixture(t, rdb, "format1.txt")
 		store := newStore(t, rdb, fencedstore.Options{Keep: 2})
 
 		got, err := store.History(t.Context(), name, fencedstore.Query{})
@@ -54,6 +54,21 @@ func TestFormat1Opens(t *testing.T) {
 		_, err = store.Put(t.Context(), write(fence-1, 3, "stale"))
 		wantError(t, err, fencedstore.ErrFenced)
 		put(t, store, write(fence, 3, "fourth"), 4)
+	})
+}
+
+func TestFormat1WithAKeepOpens(t *testing.T) {
+	t.Parallel()
+	servertest.Each(t, func(t *testing.T, server *servers.Server) {
+		rdb := servertest.Client(t, server)
+		loadFixture(t, rdb, "format1-keep.txt")
+		store := newStore(t, rdb, fencedstore.Options{})
+		for version := int64(1); version < 4; version++ {
+			put(t, store, write(7, version, "next"), version+1)
+		}
+		if got, err := store.History(t.Context(), name, fencedstore.Query{}); err != nil || len(got) != 3 {
+			t.Fatalf("History = %+v, %v", got, err)
+		}
 	})
 }
 
@@ -81,7 +96,7 @@ func TestUnreadableKeysAreRefusedAndLeftAlone(t *testing.T) {
 			{[]any{"set", recordKey, "a string"}, "holds something else"},
 			{[]any{"set", dataKey, "a string"}, "holds something else"},
 		} {
-			loadFormat1(t, rdb)
+			loadFixture(t, rdb, "format1.txt")
 			must(t, rdb.Do(t.Context(), c.damage...).Err())
 			before := contents()
 

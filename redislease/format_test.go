@@ -38,3 +38,22 @@ func TestFormat1WithACounterOpens(t *testing.T) {
 		}
 	})
 }
+
+// These records have the field e, or the flag p.
+func TestFormat1AfterALossOpens(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.load("testdata/format1-losses.json")
+		c := r.client(options{})
+		for name, token := range map[string]int64{"taken back": 1798880391792346, "pinned": 1798880391801973} {
+			if got := r.refused(c, name); got.Owner != "worker-1:7" || got.Token != token {
+				r.Errorf("got %+v", got)
+			}
+		}
+		for _, name := range []string{"released unknown", "pinned and dead"} {
+			r.release(r.take(c, name))
+			if r.rdb.PTTL(r.Context(), key(name)).Val() < 0 {
+				r.Errorf("%s has no expiry", name)
+			}
+		}
+	})
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fencepost/fencepost/internal/testbed/child"
+	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/test/upgrade/worker"
@@ -25,6 +26,8 @@ type process struct {
 	*child.Process
 	t       *testing.T
 	owner   string // "old" or "new"
+	program string
+	server  *servers.Server
 	calls   *rpc.Client
 	mayWarn bool
 }
@@ -39,7 +42,9 @@ func sideBySide(t *testing.T, c worker.Config) (released, current *process) {
 	must(t, err)
 	s := servertest.Real(t, "--user", deaf, "on", ">"+deaf, "~*", "+@all", "resetchannels")
 	c.Addr = s.Addr()
-	return start(t, program, "old", c), start(t, self, "new", c)
+	released, current = start(t, program, "old", c), start(t, self, "new", c)
+	released.server, current.server = s, s
+	return released, current
 }
 
 // deaf is the name and the password of a Redis user who may use no channel.
@@ -67,7 +72,7 @@ func start(t *testing.T, program, owner string, c worker.Config) *process {
 	cmd.Env = append(os.Environ(), worker.ConfigVariable+"="+string(config))
 	started, err := child.Start(cmd)
 	must(t, err)
-	p := &process{Process: started, t: t, owner: owner, calls: rpc.NewClient(struct {
+	p := &process{Process: started, t: t, owner: owner, program: program, calls: rpc.NewClient(struct {
 		io.Reader
 		io.WriteCloser
 	}{&started.Stdout, started.Stdin})}
