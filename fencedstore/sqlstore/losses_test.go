@@ -41,7 +41,7 @@ func TestDoReportsNoLossOfWorkThatTheFenceAccepted(t *testing.T) {
 			return err
 		}
 		flush := func(ctx context.Context, _ *redislease.Lease) error { return rdb.FlushAll(ctx).Err() }
-		revoke := func(ctx context.Context, l *redislease.Lease) error {
+		revoke := func(_ context.Context, l *redislease.Lease) error {
 			return leases.Revoke(t.Context(), l.Name(), l.Token())
 		}
 		notice := func(ctx context.Context, l *redislease.Lease) error {
