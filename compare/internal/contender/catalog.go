@@ -17,6 +17,7 @@ func catalog() []Contender {
 	const ms = time.Millisecond
 	return []Contender{
 		{ID: Fencepost, Setting: "defaults", Dial: fencepostWith(redislease.Options{}), DialStore: dialFencedStore},
+		{ID: Fencepost + "/cohort", Setting: "a 20 ms cohort", Dial: fencepostWith(redislease.Options{Cohort: 20 * ms})},
 
 		{ID: Bare, Setting: "plain commands on go-redis", Dial: bareOn(pooled), DialStore: setOn(pooled)},
 		{ID: Bare + "/pipe", Setting: "automatic pipelining", Dial: bareOn(pipelined), DialStore: setOn(pipelined)},

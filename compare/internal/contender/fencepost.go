@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/fencepost/fencepost"
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -51,13 +52,10 @@ func (c fencepostClient) FreeIn(ctx context.Context, name string) (time.Duration
 func (c fencepostClient) Close() error { return errors.Join(c.leases.Close(), c.rdb.Close()) }
 
 func (c fencepostClient) update(ctx context.Context, name string, change Change) error {
-	return c.leases.Do(ctx, name, func(ctx context.Context, lease *redislease.Lease) error {
-		w, err := fencedstore.Open(ctx, c.store, lease)
-		if err == nil {
-			_, err = w.Save(ctx, change(w.Last().Data))
-		}
-		return err
+	_, err := fencepost.Update(ctx, c.leases, c.store, name, func(_ context.Context, last fencedstore.Checkpoint) ([]byte, error) {
+		return change(last.Data), nil
 	})
+	return err
 }
 
 type fencepostMutex struct {

@@ -9,7 +9,7 @@ import (
 )
 
 func TestPlansFitTheirBudgets(t *testing.T) {
-	for brief, budget := range map[bool]time.Duration{false: 16 * time.Minute, true: 45 * time.Second} {
+	for brief, budget := range map[bool]time.Duration{false: 13 * time.Minute, true: 45 * time.Second} {
 		p, err := plan.New(plan.Options{Brief: brief})
 		if err != nil {
 			t.Fatal(err)

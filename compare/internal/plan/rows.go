@@ -79,8 +79,8 @@ func (r Row) route(c contender.Contender) stage.Route {
 func rows(brief bool) []Row {
 	const ms = time.Millisecond
 	var (
-		short   = trial.Window{WarmUp: 150 * ms, Length: 700 * ms}
-		long    = trial.Window{WarmUp: 250 * ms, Length: 2 * time.Second}
+		short   = trial.Window{WarmUp: 150 * ms, Length: 550 * ms}
+		long    = trial.Window{WarmUp: 250 * ms, Length: 1500 * ms}
 		speed   = []trial.Measure{trial.Rate, trial.ServerCPU, trial.ClientCPU, trial.WaitP99}
 		waiting = []trial.Measure{trial.Rate, trial.WaitP99, trial.Fairness, trial.WaitP50, trial.WaitMax, trial.ScriptCalls, trial.HoldMean}
 		keeping = []trial.Measure{trial.Lost, trial.ClientMemory, trial.ServerMemory, trial.ClientCPU, trial.ServerCPU}
