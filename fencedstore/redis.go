@@ -1,7 +1,6 @@
 package fencedstore
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -66,42 +65,44 @@ func (s *Redis) keysOf(name string) []string { return []string{s.records.Key(nam
 
 // Put implements [Store].
 func (s *Redis) Put(ctx context.Context, w Write) (version int64, err error) {
-	return s.write(ctx, contract.OpSave, w)
+	return s.write(ctx, &request{op: contract.OpSave, Write: w})
 }
 
 // Delete implements [Store].
 func (s *Redis) Delete(ctx context.Context, w Write) (version int64, err error) {
-	return s.write(ctx, contract.OpDelete, w)
+	return s.write(ctx, &request{op: contract.OpDelete, Write: w})
 }
 
-func (s *Redis) write(ctx context.Context, op string, w Write) (int64, error) {
+func (s *Redis) write(ctx context.Context, req *request) (int64, error) {
+	op, w := req.op, &req.Write
 	call := s.reporter.Begin(ctx, op, w.Name, w.Token)
 	call.Size = len(w.Data)
 	if call.Err = s.settings.CheckWrite(op, w.Name, w.Token, w.Expect, len(w.Data)); call.Err == nil {
 		if w.Key == "" {
 			w.Key = contract.NewKeyAt(w.Expect)
 		}
-		call.Version, call.Repeated, call.Err = s.apply(ctx, op, w)
+		call.Version, call.Repeated, call.Err = s.apply(ctx, req)
 	}
 	return call.Version, s.reporter.Done(ctx, call)
 }
 
 // apply returns the write's version, and whether an earlier call had applied it.
-func (s *Redis) apply(ctx context.Context, op string, w Write) (int64, bool, error) {
+func (s *Redis) apply(ctx context.Context, req *request) (int64, bool, error) {
+	op, w := req.op, &req.Write
 	var entry contract.Entry
 	prepare := func() { // a request can outlive its caller
-		w.Data = bytes.Clone(w.Data)
+		req.own()
 		entry = contract.NewEntry(op, w.Key, w.Data)
 	}
 	if !s.turns.Prepare(ctx, len(w.Data), prepare) {
 		return 0, false, ended(ctx)
 	}
 	x := exchange{store: s, name: w.Name, writes: true, key: w.Key}
-	v, err := x.write(ctx, op, w, entry)
+	v, err := x.write(ctx, op, *w, entry)
 	if err != nil {
 		return 0, false, err
 	}
-	if refusal := v.refusal(w); refusal != nil {
+	if refusal := v.refusal(*w); refusal != nil {
 		if x.inDoubt && !contract.Settles(refusal, w.Expect) {
 			return 0, false, x.failure(fmt.Errorf("a request that expects version %d went unanswered, and the store has version %d", w.Expect, v.version))
 		}

@@ -38,11 +38,11 @@ type Writer struct {
 type request struct {
 	Write
 	op    string
-	owned bool // Data is the Writer's own copy
+	owned bool // Data is a copy of the caller's
 }
 
 // own replaces the caller's Data with a copy, once. That waits until the store
-// has answered, so a burst of large saves is copied at the store's pace.
+// needs one or has answered, so a burst of large saves is copied at the store's pace.
 func (r *request) own() {
 	if !r.owned {
 		r.Data, r.owned = bytes.Clone(r.Data), true
@@ -219,9 +219,10 @@ func (w *Writer) settleByReading(ctx context.Context, req *request, refusal erro
 }
 
 func (w *Writer) sendOnce(ctx context.Context, req *request) (version int64, err error) {
-	if _, onRedis := w.store.(*Redis); !onRedis {
-		ctx = joint.For(ctx, w.holder)
+	if onRedis, ok := w.store.(*Redis); ok { // which so shares its copy of the data
+		return onRedis.write(ctx, req)
 	}
+	ctx = joint.For(ctx, w.holder)
 	if req.op == contract.OpDelete {
 		version, err = w.store.Delete(ctx, req.Write)
 	} else {

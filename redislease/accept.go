@@ -51,7 +51,7 @@ func (a *acquisition) acceptTurn(ctx context.Context, t *turn) *Lease {
 		return deadline, provisional
 	})
 	if err != nil {
-		t.grant.Release(0)
+		t.grant.Release(0, time.Now())
 		return nil
 	}
 	if a.store() != nil {

@@ -32,7 +32,8 @@ func (c *Client) acquire(ctx context.Context, req request, opts []Option) (*Leas
 func (c *Client) obtain(ctx context.Context, req request, opts []Option, mayReenter bool) (lease *Lease, borrowed bool, err error) {
 	span := c.startSpan(ctx, "acquire", req.name)
 	defer func() { endAcquire(span, lease, err) }()
-	a := &acquisition{c: c, request: req}
+	a := c.newAcquisition(&req)
+	defer a.recycle()
 	terms, err := a.apply(c, opts, mayReenter)
 	if err == nil && req.resumes == nil {
 		lease, err = c.borrow(ctx, &a.request)

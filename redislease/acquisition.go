@@ -20,24 +20,48 @@ var errWaitLimit = errors.New("the wait limit has passed")
 // acquisition runs a waiter against Redis and the clock, on the caller's goroutine.
 // It never blocks on Redis: everything reaches it through its inbox.
 type acquisition struct {
+	c *Client
+	attempt
+
+	// These outlast a call, since an answer or an alarm that is meant for it can come later.
+	alarm schedule.Entry
+	mu    sync.Mutex
+	inbox []input
+	read  int           // how much of the inbox has been taken
+	wake  chan struct{} // the inbox has something, the alarm is due, or the client is closing
+}
+
+// attempt is the part of an acquisition that belongs to one call.
+type attempt struct {
 	request
 	member
-	c      *Client
 	waiter waiter.Waiter
 	grant  *upkeep.Grant // of the current id
 	server *batch.Server // that was last heard from
-
-	opened   *batch.Result // the checkpoint, by a job's first request, for openedBy
-	openedBy int64
+	input  input         // the one in hand
 
 	last                 *batch.Op // the latest request for that id
 	lastIsGrant, sentJob bool
-	alarm                schedule.Entry
 
-	mu    sync.Mutex
-	inbox []input
-	first [1]input      // room for the usual inbox
-	wake  chan struct{} // the inbox has something, the alarm is due, or the client is closing
+	opened   *batch.Result // the checkpoint, by a job's first request, for the token openedBy
+	openedBy int64
+}
+
+// newAcquisition must be followed by recycle.
+func (c *Client) newAcquisition(req *request) *acquisition {
+	a, ok := c.spare.Get().(*acquisition)
+	if !ok {
+		a = &acquisition{c: c, wake: make(chan struct{}, 1)}
+		a.alarm.Owner = a
+	}
+	a.request = *req
+	return a
+}
+
+// recycle keeps an acquisition for another call. That ignores whatever still comes for this one, as for any earlier id.
+func (a *acquisition) recycle() {
+	a.attempt = attempt{}
+	a.c.spare.Put(a)
 }
 
 // input is a waiter's, with the id that it is about.
@@ -73,12 +97,12 @@ func (a *acquisition) run(ctx context.Context, terms *calls.Terms) (*Lease, erro
 
 // begin sends the first request. wait or end must follow.
 func (a *acquisition) begin(terms *calls.Terms) {
-	a.wake, a.inbox, a.alarm.Owner = make(chan struct{}, 1), a.first[:0], a
 	a.waiter = waiter.Waiter{
 		Terms: terms, Waits: a.Waits, Resumes: a.resumes != nil, WaitLimit: a.waitLimit, Began: time.Now(),
 		FullTTL: a.manual || a.c.opts.Replicas > 0 || a.MinHold > 0, // collecting starts the hold
 	}
-	a.perform(a.waiter.Start())
+	a.perform(a.waiter.Start(), a.waiter.Began)
+	a.setAlarm()
 }
 
 func (a *acquisition) wait(ctx context.Context) (lease *Lease, err error) {
@@ -93,7 +117,8 @@ func (a *acquisition) wait(ctx context.Context) (lease *Lease, err error) {
 		case s.Won.Token != 0:
 			lease, err = a.accept(ctx, s.Won)
 		default:
-			a.perform(s)
+			a.perform(s, time.Now())
+			a.setAlarm()
 		}
 	}
 	a.end(lease)
@@ -114,7 +139,7 @@ func (a *acquisition) end(lease *Lease) {
 		case t != nil && lease == nil:
 			t.passOn()
 		case t != nil: // Redis has granted the name twice, so it has lost the turn's grant
-			t.grant.Release(0)
+			t.grant.Release(0, time.Now())
 		}
 	}
 	a.c.update(func() { delete(a.c.acquiring, a.grant.ID) })
@@ -124,53 +149,66 @@ func (a *acquisition) end(lease *Lease) {
 // nextStep waits until the waiter has heard something, the wait must end, or a cohort's turn is passed to it.
 func (a *acquisition) nextStep(ctx context.Context) (waiter.Step, *turn) {
 	for !a.c.draining.Load() {
+		if done := ctx.Done(); done == nil {
+			<-a.wake
+		} else {
+			select {
+			case <-a.wake:
+			case <-done:
+			}
+		}
+		if a.c.draining.Load() {
+			break
+		}
 		if a.Turn > 0 {
 			if t := a.takePassed(false); t != nil {
+				a.Tick() // for whatever else there is, should it not accept
 				return waiter.Step{}, t
 			}
 		}
 		now := time.Now()
-		if in, ok := a.takeInput(); ok {
-			return a.hear(in, now), nil
-		}
 		askAt, giveUpAt := a.waiter.AskAt(), a.waiter.GiveUpAt()
 		switch {
+		case a.takeInput():
+			return a.hear(&a.input, now), nil
 		case !giveUpAt.IsZero() && !now.Before(giveUpAt):
 			return waiter.Step{Err: errWaitLimit}, nil
 		case ctx.Err() != nil:
 			return waiter.Step{Err: withOutage(contextError(ctx), a.waiter.Outage(now))}, nil
 		case !askAt.IsZero() && !now.Before(askAt):
-			return a.hear(input{Input: waiter.Input{Kind: waiter.TimeToAsk}}, now), nil
+			return a.hear(&input{Input: waiter.Input{Kind: waiter.TimeToAsk}}, now), nil
 		}
-		if at := a.waiter.WakeAt(); !at.IsZero() {
-			a.c.waits.Set(&a.alarm, at)
-		}
-		select {
-		case <-a.wake:
-		case <-ctx.Done():
-		}
+		a.setAlarm()
 	}
 	return waiter.Step{Err: ErrClosed}, nil
 }
 
-// takeInput returns the oldest input about the current id.
-func (a *acquisition) takeInput() (input, bool) {
+func (a *acquisition) setAlarm() {
+	if at := a.waiter.WakeAt(); !at.IsZero() {
+		a.c.waits.Set(&a.alarm, at)
+	}
+}
+
+// takeInput moves the oldest input about the current id to a.input, if there is one.
+func (a *acquisition) takeInput() (found bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for len(a.inbox) > 0 {
-		in := a.inbox[0]
-		if a.inbox = a.inbox[1:]; len(a.inbox) == 0 {
-			a.inbox = a.first[:0]
-		}
-		if in.id == a.grant.ID {
-			return in, true
+	for ; a.read < len(a.inbox) && !found; a.read++ {
+		if found = a.inbox[a.read].id == a.grant.ID; found {
+			a.input = a.inbox[a.read]
 		}
 	}
-	return input{}, false
+	if a.read < len(a.inbox) {
+		a.Tick()
+	} else {
+		clear(a.inbox)
+		a.inbox, a.read = a.inbox[:0], 0
+	}
+	return found
 }
 
 // hear makes a transition, and logs what a person should know of it.
-func (a *acquisition) hear(in input, now time.Time) waiter.Step {
+func (a *acquisition) hear(in *input, now time.Time) waiter.Step {
 	w := &a.waiter
 	_, wasWaitingOut := w.WaitingOut()
 	failures := w.Failures()
@@ -179,7 +217,7 @@ func (a *acquisition) hear(in input, now time.Time) waiter.Step {
 	if a.server = cmp.Or(in.Answer.Server, a.server); in.Kind == waiter.HandedOff && !in.Unverified {
 		a.server = in.from
 	}
-	s := w.Hear(in.Input, now)
+	s := w.Hear(&in.Input, now)
 	if in.Answer.Kind == calls.AnswerWaiting || in.Answer.Kind == calls.AnswerAbsent {
 		a.c.listen(a.server, a.grant.Key[0])
 	}
@@ -199,7 +237,7 @@ func (a *acquisition) hear(in input, now time.Time) waiter.Step {
 	return s
 }
 
-func (a *acquisition) perform(s waiter.Step) {
+func (a *acquisition) perform(s waiter.Step, now time.Time) {
 	if s.NewID {
 		a.changeID()
 	}
@@ -208,7 +246,7 @@ func (a *acquisition) perform(s waiter.Step) {
 	}
 	// Once it has an id it is woken when the client closes, so look only afterwards.
 	if s.Send != waiter.SendNothing && (a.last == nil || !a.last.Queued()) && !a.c.draining.Load() {
-		a.send(s.Send)
+		a.send(s.Send, now)
 	}
 }
 
@@ -227,7 +265,7 @@ func (a *acquisition) changeID() {
 	})
 }
 
-func (a *acquisition) send(kind waiter.Request) {
+func (a *acquisition) send(kind waiter.Request, now time.Time) {
 	g := a.grant
 	seen, _ := a.waiter.Seen()
 	a.lastIsGrant = kind == waiter.SendGrant && a.resumes == nil
@@ -252,8 +290,9 @@ func (a *acquisition) send(kind waiter.Request) {
 		if kind == waiter.SendCollect {
 			rank = batch.Normal
 		}
-		a.last = g.Heartbeat(a.waiter.Beat(time.Now()), seen, rank, a.answerTo(g))
+		a.last = g.Heartbeat(a.waiter.Beat(now), seen, rank, a.answerTo(g))
 	}
+	a.last.Made = now
 	a.c.keeper.Submit(a.last)
 }
 

@@ -40,9 +40,11 @@ type Client struct {
 	events *notify.Queue[Event]
 	log    *notify.Log
 
-	draining atomic.Bool     // no more leases are granted; set under mu
-	life     context.Context // ends at Close
-	end      context.CancelFunc
+	spare     sync.Pool       // of *acquisition, which is most of what a grant would allocate
+	releasing atomic.Int64    // releases that have not finished
+	draining  atomic.Bool     // no more leases are granted; set under mu
+	life      context.Context // ends at Close
+	end       context.CancelFunc
 
 	mu        sync.Mutex                   // never held while taking a Lease's or a Grant's
 	leases    map[*Lease]struct{}          // until their last event
@@ -51,7 +53,6 @@ type Client struct {
 	cohorts   map[cohortKey][]*acquisition // each in order of arrival
 	arrivals  uint64                       // of members, so far
 	watchers  map[string][]chan<- poll     // that wait for a name's next poll
-	releasing int                          // releases that have not finished
 	listeners map[*batch.Node]*listener
 	listening int           // listeners that have not ended
 	changed   chan struct{} // closed by update; nil unless awaited
@@ -98,7 +99,7 @@ func newClient(life context.Context, rdb redis.UniversalClient, opts Options) *C
 	c.life = life
 	c.keeper = upkeep.Keeper{
 		Life: c.life, HandOff: c.deliver,
-		Releasing: func(change int) { c.update(func() { c.releasing += change }) },
+		Releasing: c.countReleases,
 	}
 	c.door = joint.NewDoor(&joint.Leases[Option]{Client: rdb, Carry: carry, Expire: c.expire, Replicas: opts.Replicas, AllowEviction: opts.AllowEviction})
 	return c
@@ -136,7 +137,7 @@ func (c *Client) Close() error {
 	c.end()
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	c.await(ctx, func() bool { return len(c.acquiring)+len(c.leases) == 0 && c.releasing+c.listening == 0 })
+	c.await(ctx, func() bool { return len(c.acquiring)+len(c.leases) == 0 && c.releasing.Load() == 0 && c.listening == 0 })
 	c.events.Flush(ctx)
 	c.log.Flush(ctx)
 	return nil
@@ -157,6 +158,12 @@ func (c *Client) liveLeases() []*Lease {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Keys(c.leases))
+}
+
+func (c *Client) countReleases(change int) {
+	if c.releasing.Add(int64(change)) == 0 && c.draining.Load() {
+		c.update(func() {})
+	}
 }
 
 // await reports whether a condition on the fields under mu came true before ctx ended.

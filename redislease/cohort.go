@@ -122,18 +122,18 @@ func (a *acquisition) beginTurn(token, reserved int64) *turn {
 	}
 }
 
-// next returns the member who would get the name now, or nil. With take set, that member
-// leaves the cohort, and must be given the turn.
-func (t *turn) next(now time.Time, take bool) *acquisition {
+// next reports whether a member would get the name now, and the store of its job, if any.
+// With take set, that member leaves the cohort, and is given the turn.
+func (t *turn) next(now time.Time, take bool) (found bool, store *joint.Store) {
 	// A save that has opened the checkpoint for the next member began in time.
 	if t == nil || t.token == t.lastToken || !now.Before(t.ends) && t.opened == nil || !t.grant.MayPass(now) {
-		return nil
+		return false, nil
 	}
 	t.c.mu.Lock()
 	defer t.c.mu.Unlock()
 	members := t.c.cohorts[t.key]
 	if len(members) == 0 || members[0].number > t.last {
-		return nil
+		return false, nil
 	}
 	a := members[0]
 	if take {
@@ -141,12 +141,12 @@ func (t *turn) next(now time.Time, take bool) *acquisition {
 		a.passed = t
 		a.Tick()
 	}
-	return a
+	return true, a.store()
 }
 
 // passOn gives a turn whose grant is vacant to the next member, or else releases it.
 func (t *turn) passOn() {
-	if t.next(time.Now(), true) == nil {
-		t.grant.Release(0)
+	if found, _ := t.next(time.Now(), true); !found {
+		t.grant.Release(0, time.Now())
 	}
 }

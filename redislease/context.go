@@ -14,6 +14,9 @@ func (k leaseKey) matches(l *Lease) bool {
 	return l != nil && l.name == k.name && (k.prefix == "" || k.prefix == l.c.opts.Prefix)
 }
 
+// anyLeaseKey asks a context whether it has any lease, which takes no allocation.
+type anyLeaseKey struct{}
+
 // lastNameKey asks a context for the last name of its groups that have this one.
 type lastNameKey leaseKey
 
@@ -30,6 +33,9 @@ func (c leaseContext) Err() error {
 }
 
 func (c leaseContext) Value(key any) any {
+	if key == (anyLeaseKey{}) {
+		return c.lease
+	}
 	if k, ok := key.(leaseKey); ok && k.matches(c.lease) {
 		return c.lease
 	}
@@ -55,11 +61,14 @@ func (c groupContext) Err() error {
 }
 
 func (c groupContext) Value(key any) any {
+	if key == (anyLeaseKey{}) {
+		return c.group
+	}
 	if k, ok := key.(leaseKey); ok && k.matches(c.group.Lease(k.name)) {
 		return c.group.Lease(k.name)
 	}
 	if k, ok := key.(joint.VouchKey); ok && c.group.Lease(k.Name) != nil {
-		return c.group.Lease(k.Name).ctx.Value(key)
+		return c.group.Lease(k.Name).Context().Value(key)
 	}
 	if k, ok := key.(lastNameKey); ok && leaseKey(k).matches(c.group.Lease(k.name)) {
 		outer, _ := c.Context.Value(key).(string)
@@ -93,6 +102,9 @@ func WithReentry() Option {
 
 // inherited returns the lease that ctx has for a name, unless its owner has let it go.
 func (c *Client) inherited(ctx context.Context, name string) *Lease {
+	if ctx.Value(anyLeaseKey{}) == nil {
+		return nil
+	}
 	l, ok := ctx.Value(leaseKey{name, c.opts.Prefix}).(*Lease)
 	if !ok || l.Err() == ErrReleased { //nolint:errorlint // a loss may wrap it, and is not a release
 		return nil

@@ -57,6 +57,12 @@ type Event struct {
 	Change string
 }
 
+// wants reports whether anyone would hear of an event.
+func (c *Client) wants(e *Event) bool {
+	level, _ := describe(e)
+	return c.events != nil || c.log.Enabled(level)
+}
+
 // report passes an event to OnEvent and the log, and waits for neither.
 func (c *Client) report(e Event) {
 	level, message := describe(&e)

@@ -46,9 +46,11 @@ func (g *Group) take(ctx context.Context, names []string, req request, terms *ca
 				req.Waits = req.Waits && req.waitLimit > 0
 			}
 			var l *Lease
-			if l, err = (&acquisition{c: g.c, request: req}).run(ctx, terms); err == nil {
+			a := g.c.newAcquisition(&req)
+			if l, err = a.run(ctx, terms); err == nil {
 				keep(l)
 			}
+			a.recycle()
 		}
 		try = max(2*got, leastTry)
 	}
@@ -73,21 +75,26 @@ func (g *Group) tryAll(ctx context.Context, patience time.Duration, names []stri
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	tries := make([]acquisition, len(names))
+	tries := make([]*acquisition, len(names))
+	defer func() {
+		for _, a := range tries {
+			a.recycle()
+		}
+	}()
+	req.Waits = false
 	g.c.batcher.Together(func() {
 		for i := range tries {
-			a := &tries[i]
-			a.c, a.request = g.c, req
-			a.name, a.Waits = names[i], false
-			a.begin(terms)
+			req.name = names[i]
+			tries[i] = g.c.newAcquisition(&req)
+			tries[i].begin(terms)
 		}
 	})
 	for i := range tries {
 		l, err := tries[i].wait(ctx)
 		if err != nil {
 			g.c.batcher.Together(func() {
-				for j := range tries[i+1:] {
-					tries[i+1+j].end(nil)
+				for _, a := range tries[i+1:] {
+					a.end(nil)
 				}
 			})
 			return

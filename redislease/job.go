@@ -31,8 +31,11 @@ func (l *Lease) startJob(job *joint.Job, opened *batch.Result) {
 	job.Opened = opened
 	job.Save = func(ctx context.Context, put *batch.Op) (batch.Result, bool) {
 		if !job.Released {
-			if next := l.turn.next(time.Now(), false); next != nil {
-				return l.saveAndOpen(ctx, put, job.Store, next.store() == job.Store)
+			switch found, store := l.turn.next(time.Now(), false); {
+			case found && store == job.Store:
+				return l.saveAndOpen(ctx, put, store), true
+			case found:
+				return batch.Result{}, false
 			}
 			if job.Released = l.vacate(); !job.Released {
 				return batch.Result{}, false
@@ -42,15 +45,12 @@ func (l *Lease) startJob(job *joint.Job, opened *batch.Result) {
 	}
 }
 
-// saveAndOpen saves for one member of a cohort, and raises the fence for the next if it is
+// saveAndOpen saves for one member of a cohort, and raises the fence for the next, who is
 // an Update's too. The lease stays held, and its Release passes the name on as usual.
-func (l *Lease) saveAndOpen(ctx context.Context, put *batch.Op, store *joint.Store, nextIsJob bool) (batch.Result, bool) {
-	if !nextIsJob {
-		return batch.Result{}, false
-	}
+func (l *Lease) saveAndOpen(ctx context.Context, put *batch.Op, store *joint.Store) batch.Result {
 	saved, opened := calls.ReadPass(l.c.batcher.Do(ctx, calls.Pass(put, store)))
 	l.turn.opened, l.turn.openedIn = opened, store
-	return saved, true
+	return saved
 }
 
 // vacate ends the lease here, since a script is about to release it (L3). The grant is

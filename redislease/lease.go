@@ -20,20 +20,19 @@ type Lease struct {
 	turn   *turn // or nil
 	token  int64
 	slot   int
-	ctx    leaseContext
-	cancel context.CancelCauseFunc
+	parent context.Context // that it was asked for under
 
-	mu     sync.Mutex // taken before the grant's
-	err    error      // why it ended; never cleared
-	scopes []*scope   // that end with it
+	mu     sync.Mutex    // taken before the grant's
+	err    error         // why it ended; never cleared
+	ctx    *leaseContext // made on demand, with a scope
+	scopes []*scope      // that end with it
 	timing
 	ending
 }
 
 func newLease(ctx context.Context, c *Client, g *upkeep.Grant, name string, granted calls.Granted) *Lease {
 	l := &Lease{c: c, grant: g, name: name, token: granted.Token, slot: granted.Slot}
-	l.ctx.lease, l.alarm.Owner = l, (*holder)(l)
-	l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	l.parent, l.alarm.Owner = ctx, (*holder)(l)
 	return l
 }
 
@@ -60,7 +59,6 @@ func (l *Lease) start(a *acquisition, takeover bool, hold func(upkeep.Start) (de
 	}
 	if err != nil {
 		l.err, l.passedOn, l.concluded = err, true, true
-		l.cancel(err)
 		return err
 	}
 	l.granted, l.progressed = now, now
@@ -85,7 +83,16 @@ func (l *Lease) TakeoverDelay() time.Duration { return l.grant.Terms.Delay }
 // Context ends when the lease does, before Redis could grant the name again;
 // context.Cause then returns what Err does. It has the values of the context
 // given to Acquire, but not its deadline or cancellation.
-func (l *Lease) Context() context.Context { return &l.ctx }
+func (l *Lease) Context() context.Context {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx == nil {
+		s := newScope(context.WithoutCancel(l.parent))
+		l.ctx = &leaseContext{s.ctx, l}
+		l.attach(s)
+	}
+	return l.ctx
+}
 
 // Err returns nil while the lease is held, and then ErrReleased or a
 // *LostError. It reads the clock, so it is right straight after a pause.
@@ -135,7 +142,6 @@ func (l *Lease) lost(reason LossReason, cause error) error {
 // end cancels the contexts under mu, so whoever sees an Err finds them ended.
 func (l *Lease) end(err error, now time.Time) {
 	l.err = err
-	l.cancel(err)
 	for _, s := range l.scopes {
 		s.end(err)
 	}
@@ -164,8 +170,14 @@ func (l *Lease) conclude(lost error, now time.Time) {
 	l.c.update(func() { delete(l.c.leases, l) })
 }
 
-// report completes an event with the lease's state, and sends it.
+// report completes an event with the lease's state, and sends it. now may be zero.
 func (l *Lease) report(e Event, now time.Time) {
+	if !l.c.wants(&e) {
+		return
+	}
+	if now.IsZero() {
+		now = time.Now()
+	}
 	e.Name, e.Token, e.Time, e.Deadline, e.Held = l.name, l.token, now, l.deadline, now.Sub(l.granted)
 	e.Limit, e.Slot = l.Limit(), l.slot
 	if e.Remaining == 0 {

@@ -98,10 +98,11 @@ func (l *Lease) decline() {
 func (l *Lease) beginRelease() *upkeep.Release {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now := time.Now(); l.live(now) {
+	now := time.Now()
+	if l.live(now) {
 		l.vacated = l.turn != nil
 		l.end(ErrReleased, now)
-		if l.turn.next(now, false) != nil {
+		if found, _ := l.turn.next(now, false); found {
 			l.conclude(nil, now) // before the next member's first event
 			l.passedOn = true
 			l.turn.passOn()
@@ -110,7 +111,7 @@ func (l *Lease) beginRelease() *upkeep.Release {
 	if l.passedOn {
 		return nil
 	}
-	return l.grant.Release(l.floor)
+	return l.grant.Release(l.floor, now)
 }
 
 // endRelease takes any loss that the release has shown. It sends the lease's last
@@ -124,6 +125,6 @@ func (l *Lease) endRelease(shown calls.Loss) error {
 	if l.lostUnseen == nil && shown != "" {
 		l.lostUnseen = lostError(l.name, l.token, shown)
 	}
-	l.conclude(l.lostUnseen, time.Now())
+	l.conclude(l.lostUnseen, time.Time{})
 	return l.lostUnseen
 }

@@ -39,6 +39,11 @@ func (c *Client) closeScope(s *scope) {
 func (l *Lease) bind(s *scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.attach(s)
+}
+
+// attach needs mu held.
+func (l *Lease) attach(s *scope) {
 	if l.err != nil {
 		s.end(l.err)
 	} else {

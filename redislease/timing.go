@@ -74,7 +74,7 @@ func (l *Lease) Renew(ctx context.Context) error {
 		var err error
 		select {
 		case err = <-done:
-		case <-l.ctx.Done():
+		case <-l.Context().Done():
 		case <-ctx.Done():
 			err = contextError(ctx)
 		}

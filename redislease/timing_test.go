@@ -83,7 +83,7 @@ func (b *bench) grant(provisional bool, opts ...Option) *Lease {
 }
 
 func (b *bench) accept(h waiter.Win, opts ...Option) *Lease {
-	w := &acquisition{c: b.c, request: request{name: "n"}}
+	w := b.c.newAcquisition(&request{name: "n"})
 	terms, err := w.apply(b.c, opts, false)
 	if err != nil {
 		b.Fatal(err)
@@ -149,9 +149,10 @@ func TestL3ErrIsRightBeforeAnyTimerFires(t *testing.T) {
 	} {
 		onFakeClock(t, Options{}, func(b *bench) {
 			lease := b.grant(false, WithManualRenewal())
+			ctx := lease.Context().(*leaseContext)
 			b.c.ends.Remove(&lease.alarm) // as in a process that has just woken
 			b.pass(safeTTL)
-			if ask(lease) == nil || lease.ctx.Context.Err() == nil {
+			if ask(lease) == nil || ctx.Context.Err() == nil {
 				b.Errorf("%s missed the deadline", name)
 			}
 		})

@@ -56,18 +56,19 @@ type Op struct {
 	Rank Rank
 	// Due orders the Urgent operations: the earliest goes first.
 	Due time.Time
+	// Made is when it was made, if the caller has just read the clock. Submit sets it otherwise.
+	Made time.Time
 	// Done receives the result, once, on a goroutine of the Batcher's: it must not block.
 	Done func(Result)
 	// Overdue, if set, is for a caller that cannot wait out a flight's timeouts on
 	// top of its wait for that flight. It may get one failure, and Done is called all the same.
 	Overdue func(Result)
 
-	queued  time.Time
 	claimed atomic.Bool // by a flight, or by Withdraw
 }
 
 // Rank says which operations have a lane of their own.
-type Rank int
+type Rank uint8
 
 // The ranks.
 const (
@@ -185,7 +186,9 @@ func New(rdb redis.UniversalClient, opts Options) (*Batcher, error) {
 
 // Submit queues an operation and returns at once.
 func (b *Batcher) Submit(op *Op) {
-	op.queued = time.Now()
+	if op.Made.IsZero() {
+		op.Made = time.Now()
+	}
 	b.entry.add(op)
 }
 

@@ -15,7 +15,12 @@ const confirmWait = time.Second
 type confirmation struct {
 	trip *trip
 	wait *redis.Cmd // or nil
-	late []func(error)
+	late []delivery
+}
+
+type delivery struct {
+	op     *Op
+	result Result
 }
 
 // queue adds a WAIT to the pipeline if an operation needs one. It covers only its own connection's writes.
@@ -57,10 +62,7 @@ func (c *confirmation) deliver(op *Op, result Result) {
 		result.Unconfirmed = c.shortfall(replicas)
 	}
 	if auto && result.Unconfirmed == nil && !c.isEnough() {
-		c.late = append(c.late, func(err error) {
-			result.Unconfirmed = err
-			op.Done(result)
-		})
+		c.late = append(c.late, delivery{op, result})
 		return
 	}
 	op.Done(result)
@@ -105,8 +107,9 @@ func (c *confirmation) finish() {
 	}
 	late := c.late
 	c.trip.node.awaitReplicas(c.trip.server, func(err error) {
-		for _, deliver := range late {
-			deliver(err)
+		for _, d := range late {
+			d.result.Unconfirmed = err
+			d.op.Done(d.result)
 		}
 	})
 }

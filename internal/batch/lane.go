@@ -65,7 +65,7 @@ func (l *lane) add(op *Op) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.queue.push(op)
-	if l.dispatch(op.queued) {
+	if l.dispatch(op.Made) {
 		go l.send()
 	}
 }
@@ -198,7 +198,7 @@ func (l *lane) expire(before time.Time) {
 	var overdue []func(Result)
 	for _, f := range l.flights {
 		for _, op := range f.ops {
-			if !l.bulky && !l.link.routes && op.Overdue != nil && op.queued.Before(before) {
+			if !l.bulky && !l.link.routes && op.Overdue != nil && op.Made.Before(before) {
 				overdue, op.Overdue = append(overdue, op.Overdue), nil
 			}
 		}

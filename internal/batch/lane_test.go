@@ -52,7 +52,7 @@ func (r *runway) flew(want ...int) []*Op {
 
 func (r *runway) submit(n int, rank Rank, size int) (ops []*Op) {
 	for i := range n {
-		op := &Op{Rank: rank, Size: size, Due: time.Now().Add(time.Duration(n-i) * time.Second), queued: time.Now(), Done: func(Result) {}}
+		op := &Op{Rank: rank, Size: size, Due: time.Now().Add(time.Duration(n-i) * time.Second), Made: time.Now(), Done: func(Result) {}}
 		ops = append(ops, op)
 		r.add(op)
 	}
@@ -150,7 +150,7 @@ func TestAQueuedCallHasADeadline(t *testing.T) {
 	onRunway(t, func(r *runway) {
 		r.submit(30, Normal, hugeSize)
 		done := make(chan Result, 1)
-		r.add(&Op{Size: hugeSize, queued: time.Now(), Done: func(r Result) { done <- r }})
+		r.add(&Op{Size: hugeSize, Made: time.Now(), Done: func(r Result) { done <- r }})
 		time.Sleep(defaultPatience + maxCheckEvery)
 		if synctest.Wait(); len(done) == 0 {
 			t.Fatal("it is still queued")
@@ -165,7 +165,7 @@ func TestACallInTheAirIsToldOnceThatItIsOverdue(t *testing.T) {
 	onRunway(t, func(r *runway) {
 		r.fill(r.normal.slots, Normal)
 		told := make(chan Result, 10)
-		r.add(&Op{queued: time.Now(), Done: func(Result) { t.Error("its flight has not landed") }, Overdue: func(r Result) { told <- r }})
+		r.add(&Op{Made: time.Now(), Done: func(Result) { t.Error("its flight has not landed") }, Overdue: func(r Result) { told <- r }})
 		time.Sleep(defaultPatience - 1)
 		if synctest.Wait(); len(told) > 0 {
 			t.Fatal("told too soon")
@@ -184,7 +184,7 @@ func TestASlowConnectionIsNoOutageUntilSomethingFails(t *testing.T) {
 	onRunway(t, func(r *runway) {
 		r.patience = defaultPatience / 10
 		told := make(chan Result, 1)
-		r.add(&Op{queued: time.Now(), Overdue: func(r Result) { told <- r }})
+		r.add(&Op{Made: time.Now(), Overdue: func(r Result) { told <- r }})
 		time.Sleep(5 * r.patience)
 		if synctest.Wait(); len(told) > 0 {
 			t.Fatal("told while the first connection may have been in the making")

@@ -35,7 +35,7 @@ func (q *queue) pop() {
 // takeOlder removes the operations that were queued before a time.
 func (q *queue) takeOlder(than time.Time) (older []*Op) {
 	q.ops = slices.DeleteFunc(q.ops, func(op *Op) bool {
-		old := op.queued.Before(than)
+		old := op.Made.Before(than)
 		if old {
 			older = append(older, op)
 		}

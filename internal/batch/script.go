@@ -82,7 +82,7 @@ func gather(ops []*Op, apart bool, mayMix func() bool) (calls []call) {
 	const lookBack = 8 // calls, which keeps this linear
 	asked, allowed := false, false
 next:
-	for _, op := range ops {
+	for at, op := range ops {
 		for i := len(calls) - 1; !apart && i >= max(len(calls)-lookBack, 0); i-- {
 			c := &calls[i]
 			if !c.fits(op) {
@@ -93,11 +93,14 @@ next:
 				asked, allowed = true, mayMix()
 			}
 			if !mixes || allowed {
+				if len(c.ops) == 1 {
+					c.ops = slices.Grow(c.ops, min(len(ops)-at, maxCallOps-1))
+				}
 				c.ops, c.size, c.mixed = append(c.ops, op), c.size+op.Size, c.mixed || mixes
 				continue next
 			}
 		}
-		calls = append(calls, call{ops: []*Op{op}, size: op.Size})
+		calls = append(calls, call{ops: ops[at : at+1 : at+1], size: op.Size})
 	}
 	return calls
 }

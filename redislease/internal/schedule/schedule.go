@@ -2,7 +2,6 @@
 package schedule
 
 import (
-	"container/heap"
 	"sync"
 	"time"
 )
@@ -35,10 +34,10 @@ func (s *Schedule) Set(e *Entry, at time.Time) {
 	}
 	switch due := at.Sub(s.epoch); {
 	case e.position == 0:
-		heap.Push(&s.queue, dueEntry{due, e})
+		s.queue = append(s.queue, dueEntry{})
+		s.queue.place(dueEntry{due, e}, len(s.queue)-1)
 	case s.queue[e.position-1].due != due:
-		s.queue[e.position-1].due = due
-		heap.Fix(&s.queue, e.position-1)
+		s.queue.place(dueEntry{due, e}, e.position-1)
 	}
 	if s.timerAt.IsZero() || at.Before(s.timerAt) {
 		s.arm(at)
@@ -50,7 +49,7 @@ func (s *Schedule) Remove(e *Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.position != 0 {
-		heap.Remove(&s.queue, e.position-1)
+		s.queue.remove(e.position - 1)
 	}
 }
 
@@ -86,7 +85,7 @@ func (s *Schedule) takeDue() Ticker {
 	case time.Since(s.epoch) < s.queue[0].due:
 		s.arm(s.epoch.Add(s.queue[0].due))
 	default:
-		return heap.Pop(&s.queue).(*Entry).Owner
+		return s.queue.remove(0).Owner
 	}
 	return nil
 }
@@ -98,25 +97,36 @@ type dueEntry struct {
 	*Entry
 }
 
+// entryHeap is a binary heap. With container/heap each push would allocate, four times a lease.
 type entryHeap []dueEntry
 
-func (h entryHeap) Len() int           { return len(h) }
-func (h entryHeap) Less(i, j int) bool { return h[i].due < h[j].due }
-
-func (h entryHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].position, h[j].position = i+1, j+1
+// place puts an entry in the heap, in place of whatever is at i.
+func (h entryHeap) place(e dueEntry, i int) {
+	for i > 0 && e.due < h[(i-1)/2].due {
+		h.put(h[(i-1)/2], i)
+		i = (i - 1) / 2
+	}
+	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && h[child+1].due < h[child].due {
+			child++
+		}
+		if e.due <= h[child].due {
+			break
+		}
+		h.put(h[child], i)
+	}
+	h.put(e, i)
 }
 
-func (h *entryHeap) Push(item any) {
-	e := item.(dueEntry)
-	*h = append(*h, e)
-	e.position = len(*h)
-}
+func (h entryHeap) put(e dueEntry, i int) { h[i], e.position = e, i+1 }
 
-func (h *entryHeap) Pop() any {
-	last := len(*h) - 1
-	e := (*h)[last].Entry
-	(*h)[last], *h, e.position = dueEntry{}, (*h)[:last], 0
-	return e
+func (h *entryHeap) remove(i int) *Entry {
+	removed, end := (*h)[i].Entry, len(*h)-1
+	last := (*h)[end]
+	(*h)[end], *h = dueEntry{}, (*h)[:end]
+	if i < end {
+		h.place(last, i)
+	}
+	removed.position = 0
+	return removed
 }

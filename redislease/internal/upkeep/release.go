@@ -1,6 +1,10 @@
 package upkeep
 
-import "github.com/fencepost/fencepost/redislease/internal/calls"
+import (
+	"time"
+
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+)
 
 // This file has every rule for giving an id back (L7):
 //
@@ -45,7 +49,7 @@ func (g *Grant) Answered(mayHold bool) {
 	defer g.mu.Unlock()
 	g.unanswered--
 	if g.exposed = g.exposed || mayHold; g.retired && mayHold {
-		g.startRelease(0)
+		g.startRelease(0, time.Now())
 	}
 }
 
@@ -54,7 +58,7 @@ func (g *Grant) Retire() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.retired && (g.exposed || g.unanswered > 0) {
-		g.startRelease(0)
+		g.startRelease(0, time.Now())
 	}
 	g.retired = true
 }
@@ -77,7 +81,7 @@ func (g *Grant) Export() {
 
 // Release gives the lease back, with a floor for the name's next token, or 0. Calls
 // share one Release while it serves. An exported lease has none.
-func (g *Grant) Release(floor int64) *Release {
+func (g *Grant) Release(floor int64, now time.Time) *Release {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.owes == owesNothing {
@@ -86,7 +90,7 @@ func (g *Grant) Release(floor int64) *Release {
 	g.stop()
 	if g.release == nil || g.release.floor != floor {
 		g.releases++
-		g.release = g.startRelease(floor)
+		g.release = g.startRelease(floor, now)
 	}
 	return g.release
 }
@@ -103,7 +107,7 @@ func (g *Grant) Carried(answer *calls.Released, floor int64, unanswered bool) {
 		return
 	}
 	g.stop()
-	r := newRelease(g, g.token, floor)
+	r := newRelease(g, g.token, floor, time.Now())
 	g.release, g.releases, g.exposed, r.copies = r, g.releases+1, false, 1
 	g.mu.Unlock()
 	r.answered(*answer)
@@ -136,9 +140,9 @@ func (g *Grant) showsLoss(r releaseResult) bool {
 	return r.loss == calls.Revoked || g.owes == owesRelease && onlyCopy && !forgotten && r.firstCopy.Before(g.deadline)
 }
 
-func (g *Grant) startRelease(floor int64) *Release {
+func (g *Grant) startRelease(floor int64, now time.Time) *Release {
 	g.exposed = false
-	r := newRelease(g, g.token, floor)
+	r := newRelease(g, g.token, floor, now)
 	if g.owes == owesGiveBack {
 		r.token = 0
 	}

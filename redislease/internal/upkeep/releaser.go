@@ -37,8 +37,8 @@ type releaseResult struct {
 	settled   bool
 }
 
-func newRelease(g *Grant, token, floor int64) *Release {
-	r := &Release{grant: g, token: token, floor: floor, began: time.Now(), settled: make(chan struct{})}
+func newRelease(g *Grant, token, floor int64, now time.Time) *Release {
+	r := &Release{grant: g, token: token, floor: floor, began: now, settled: make(chan struct{})}
 	g.keeper.Releasing(1)
 	return r
 }
@@ -46,7 +46,7 @@ func newRelease(g *Grant, token, floor int64) *Release {
 func (r *Release) start() {
 	r.alarm.Owner = r
 	r.grant.keeper.releases.Set(&r.alarm, r.began.Add(releaseWait))
-	r.send()
+	r.sendAt(r.began)
 }
 
 // Settled is closed when a caller need wait no longer.
@@ -68,9 +68,13 @@ func (r *Release) settle() {
 	}
 }
 
-func (r *Release) send() {
+func (r *Release) send() { r.sendAt(time.Now()) }
+
+func (r *Release) sendAt(now time.Time) {
 	r.copies++
-	r.grant.keeper.Submit(r.grant.Claim.Release(r.token, r.floor, r.answered))
+	op := r.grant.Claim.Release(r.token, r.floor, r.answered)
+	op.Made = now
+	r.grant.keeper.Submit(op)
 }
 
 // answered runs on a flight's goroutine.

@@ -79,7 +79,7 @@ func (w *Waiter) WaitingOut() (time.Time, bool) { return w.waitOutEnd, w.state =
 func (w *Waiter) Failures() int { return w.failures }
 
 // Hear makes one transition.
-func (w *Waiter) Hear(n Input, now time.Time) Step {
+func (w *Waiter) Hear(n *Input, now time.Time) Step {
 	s := w.transition(n, now)
 	if now.Before(w.settledAt) { // nothing is published when that ends
 		w.askAt = earlier(w.askAt, w.settledAt)
@@ -87,7 +87,7 @@ func (w *Waiter) Hear(n Input, now time.Time) Step {
 	return s
 }
 
-func (w *Waiter) transition(n Input, now time.Time) Step {
+func (w *Waiter) transition(n *Input, now time.Time) Step {
 	if n.Kind == Answered {
 		if n.Answer.Kind == calls.AnswerFailed {
 			w.inDoubt = w.inDoubt || n.Answer.MayHold
@@ -110,7 +110,7 @@ func (w *Waiter) transition(n Input, now time.Time) Step {
 	}
 }
 
-func (w *Waiter) joining(n Input, now time.Time) Step {
+func (w *Waiter) joining(n *Input, now time.Time) Step {
 	switch {
 	case n.Kind == Answered && n.Answer.Kind == calls.AnswerUnfinished && now.Before(w.settledAt):
 		return Step{}
@@ -125,8 +125,8 @@ func (w *Waiter) joining(n Input, now time.Time) Step {
 	return w.unplaced(n, now)
 }
 
-func (w *Waiter) waiting(n Input, now time.Time) Step {
-	switch a := n.Answer; {
+func (w *Waiter) waiting(n *Input, now time.Time) Step {
+	switch a := &n.Answer; {
 	case n.Kind == TimeToAsk:
 		return w.ask(SendHeartbeat, now)
 	case w.copies > 1 && (n.Kind == HandedOff || n.ToGrant && a.Kind == calls.AnswerGranted):
@@ -153,8 +153,8 @@ func (w *Waiter) waiting(n Input, now time.Time) Step {
 }
 
 // unplaced takes the answers that leave the id with no place.
-func (w *Waiter) unplaced(n Input, now time.Time) Step {
-	switch a := n.Answer; {
+func (w *Waiter) unplaced(n *Input, now time.Time) Step {
+	switch a := &n.Answer; {
 	case a.Kind == calls.AnswerAbsent && (w.recordLost(a) || w.wasPassedBy(a, now) || w.mayLackRenewals(n, now)),
 		a.Kind == calls.AnswerGranted && a.Granted.Takeover && n.NewServer:
 		w.waitOut(now)
@@ -174,7 +174,7 @@ func (w *Waiter) unplaced(n Input, now time.Time) Step {
 
 // takeHandOff counts the lease from the heartbeat whose time is in the message,
 // so a message that is read late gives no time (L3).
-func (w *Waiter) takeHandOff(n Input, now time.Time) Step {
+func (w *Waiter) takeHandOff(n *Input, now time.Time) Step {
 	o := n.HandOff
 	sent := w.placed.Add(o.Beat)
 	if w.FullTTL || n.Unverified || now.Before(w.settledAt) || sent.After(now) || calls.SafeUntil(sent, w.Terms.Period()).Sub(now) < w.Terms.Period()/3 {
@@ -194,7 +194,7 @@ func (w *Waiter) rejoin(now time.Time) Step {
 
 // see keeps the latest sighting. Answers can come out of order, and one with a
 // lower token must never hide a holder, which Redis may have lost since.
-func (w *Waiter) see(a calls.Answer, now time.Time) {
+func (w *Waiter) see(a *calls.Answer, now time.Time) {
 	later := !a.Sent.Before(w.seenSent)
 	if a.Sighting.Birth == w.seen.Birth && a.Sighting.Token != w.seen.Token {
 		later = a.Sighting.Token > w.seen.Token

@@ -59,7 +59,7 @@ func offers(beat time.Duration) Input {
 
 func (k *walk) expect(n Input, state state, want Step) {
 	k.Helper()
-	if got := k.w.Hear(n, k.now); got != want || k.w.state != state {
+	if got := k.w.Hear(&n, k.now); got != want || k.w.state != state {
 		k.Fatalf("got %+v in state %d, want %+v in state %d", got, k.w.state, want, state)
 	}
 }
@@ -77,7 +77,7 @@ func (k *walk) waitsOutFor(want time.Duration) {
 	began := k.now
 	for k.w.state == waitingOut {
 		k.now = k.w.askAt
-		if s := k.w.Hear(timeUp, k.now); s == (Step{Send: SendHeartbeat}) {
+		if s := k.w.Hear(&timeUp, k.now); s == (Step{Send: SendHeartbeat}) {
 			k.expect(k.sights(calls.AnswerAbsent, nothing), waitingOut, Step{})
 		} else if s != rejoined {
 			k.Fatalf("got %+v", s)
@@ -106,7 +106,7 @@ func TestTryGoesOnUntilItHasTheAnswer(t *testing.T) {
 	}
 	held := k.says(calls.AnswerHeld)
 	held.Answer.Status = &calls.Status{Token: 7}
-	if s := k.w.Hear(held, k.now); s.Refusal == nil || s.Refusal.Status.Token != 7 || !k.w.askAt.IsZero() {
+	if s := k.w.Hear(&held, k.now); s.Refusal == nil || s.Refusal.Status.Token != 7 || !k.w.askAt.IsZero() {
 		t.Fatalf("step %+v, and it asks again at %v", s, k.w.askAt)
 	}
 }
@@ -235,7 +235,7 @@ func TestL5WhatEndsTheWaitingOut(t *testing.T) {
 			hear := func(s calls.Sighting) {
 				n := k.onNewServer(s, settledAt)
 				n.NewServer = newServer
-				k.w.Hear(n, k.now)
+				k.w.Hear(&n, k.now)
 			}
 			hear(nothing)
 			k.pass(c.after)

@@ -10,14 +10,14 @@ import (
 
 // recordLost reports whether an answer is not about the record that was seen
 // before, or is about an earlier copy of it, as after a failover.
-func (w *Waiter) recordLost(a calls.Answer) bool {
+func (w *Waiter) recordLost(a *calls.Answer) bool {
 	rolledBack := a.Sighting.Token < w.seen.Token && !a.Sent.Before(w.seenAt)
 	return w.seen.Birth != 0 && (a.Sighting.Birth != w.seen.Birth || rolledBack)
 }
 
 // wasPassedBy reports whether a place has gone before its time, and the name has been granted
 // since. The record has then gone back to a copy without the place, which a newcomer found free.
-func (w *Waiter) wasPassedBy(a calls.Answer, now time.Time) bool {
+func (w *Waiter) wasPassedBy(a *calls.Answer, now time.Time) bool {
 	return now.Before(w.placeUntil) && a.Sighting.Token != w.seen.Token
 }
 
@@ -31,7 +31,7 @@ func (w *Waiter) waitOut(now time.Time) {
 }
 
 // waitingOut takes no lease. Its heartbeats only look for a sign that the wait is over.
-func (w *Waiter) waitingOut(n Input, now time.Time) Step {
+func (w *Waiter) waitingOut(n *Input, now time.Time) Step {
 	absent := n.Kind == Answered && n.Answer.Kind == calls.AnswerAbsent
 	if absent && w.endsWaitOut(n, now) || !now.Before(w.waitOutEnd) {
 		w.seen = calls.Sighting{}
@@ -53,8 +53,8 @@ func (w *Waiter) waitingOut(n Input, now time.Time) Step {
 
 // mayLackRenewals reports whether a new server shows the holder that was last seen, but not that
 // the holder has reached it. Its copy of that lease may end long before the holder's own does.
-func (w *Waiter) mayLackRenewals(n Input, now time.Time) bool {
-	s := n.Answer.Sighting
+func (w *Waiter) mayLackRenewals(n *Input, now time.Time) bool {
+	s := &n.Answer.Sighting
 	if !n.NewServer || s.Token != w.seen.Token || w.endsWaitOut(n, now) {
 		return false
 	}
@@ -67,8 +67,8 @@ func (w *Waiter) mayLackRenewals(n Input, now time.Time) bool {
 const severalHolders = "*"
 
 // endsWaitOut reports whether a sighting shows that the holder last seen need not be waited out.
-func (w *Waiter) endsWaitOut(n Input, now time.Time) bool {
-	s := n.Answer.Sighting
+func (w *Waiter) endsWaitOut(n *Input, now time.Time) bool {
+	s := &n.Answer.Sighting
 	sinceSeen := s.EndedID != "" && s.EndedAgo <= now.Sub(w.seenSent)+time.Millisecond
 	switch {
 	case sinceSeen && s.EndedID == w.seen.ID: // it has released, or has confirmed its lease on a new server
