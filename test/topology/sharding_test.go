@@ -67,10 +67,12 @@ func TestBehindAShardingProxy(t *testing.T) {
 			}
 			a, b := connect(), connect()
 			takeMany(t, a, b, "before the probe/")
-			refused := proxy.CrossSlots()
+			refused := len(proxy.CrossSlots())
 			takeMany(t, a, b, "after it/")
-			if again := proxy.CrossSlots() - refused; again > 0 {
-				t.Errorf("%d more calls met CROSSSLOT", again)
+			for _, key := range proxy.CrossSlots()[refused:] {
+				if !strings.Contains(key, ":probe:") { // which a client's look can bring at any time
+					t.Errorf("a call for %s met CROSSSLOT", key)
+				}
 			}
 
 			l := a.acquire("turns")

@@ -92,14 +92,15 @@ func (r *round) hire() (err error) {
 	if r.twoMasters {
 		spec.TTL, spec.Slow = 5*time.Second, ""
 	}
+	spec.Servers.Protocol = oneOf(r.trial, 2, 3)
+	spec.Servers.Timeout = oneOf(r.trial, 0, ttl/2, ttl)
 	if r.layout.Redis == rig.Sharded {
+		spec.Servers.Timeout = 0 // the proxy passes on one command at a time, so a busy machine makes it slower than the others
 		// Names could share a script only when a client has more calls than connections.
 		for i := range 40 {
 			spec.Crowd = append(slices.Clip(spec.Crowd), fmt.Sprint("crowd", i))
 		}
 	}
-	spec.Servers.Protocol = oneOf(r.trial, 2, 3)
-	spec.Servers.Timeout = oneOf(r.trial, 0, ttl/2, ttl)
 	if r.sqlRelay != nil {
 		spec.Servers.Postgres = r.rig.Postgres.DSNVia(r.sqlRelay.Addr())
 	}

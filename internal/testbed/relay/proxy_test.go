@@ -72,7 +72,7 @@ func TestShardedCanRefuseKeysOfSeveralSlots(t *testing.T) {
 		t.Fatal(err)
 	}
 	err := rdb.Eval(t.Context(), setBoth, []string{"a", "b"}).Err()
-	if !redis.HasErrorPrefix(err, "CROSSSLOT") || proxy.CrossSlots() != 1 {
-		t.Fatalf("got %v after %d refusals, want one CROSSSLOT", err, proxy.CrossSlots())
+	if !redis.HasErrorPrefix(err, "CROSSSLOT") || len(proxy.CrossSlots()) != 1 {
+		t.Fatalf("got %v after the refusals %q, want one CROSSSLOT", err, proxy.CrossSlots())
 	}
 }

@@ -43,7 +43,7 @@ type Sharded struct {
 
 	mu         sync.Mutex
 	commands   map[string]int
-	crossSlots int
+	crossSlots []string // the first key of each
 }
 
 // NewSharded starts a sharding proxy for the servers at targets.
@@ -93,11 +93,11 @@ func (s *Sharded) Commands() map[string]int {
 	return maps.Clone(s.commands)
 }
 
-// CrossSlots returns how many commands were refused with CROSSSLOT.
-func (s *Sharded) CrossSlots() int {
+// CrossSlots returns the first key of each command that was refused with CROSSSLOT.
+func (s *Sharded) CrossSlots() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.crossSlots
+	return slices.Clone(s.crossSlots)
 }
 
 // serve handles a client's requests one at a time, which keeps replies in order.
@@ -158,7 +158,7 @@ func (s *Sharded) route(r Request) (shard int, own []byte) {
 		return 0, nil
 	}
 	if s.config.CrossSlot && slices.ContainsFunc(named, func(key string) bool { return Slot(key) != Slot(named[0]) }) {
-		s.crossSlots++
+		s.crossSlots = append(s.crossSlots, named[0])
 		return 0, errorReply("CROSSSLOT Keys in request don't hash to the same slot")
 	}
 	return s.Shard(named[0]), nil
