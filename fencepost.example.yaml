@@ -48,6 +48,8 @@ lease:
   # renew_every: 10s # default: a third of ttl
   # warn_before: 10s # default: a third of ttl
   # takeover_delay: 10s # or none; default: a third of ttl, at most 30s
+  # wait_limit: 5s # the longest wait in line; default: none
+  # stall_limit: 10m # ends a lease whose work shows no progress for this long; default: none
 
 store:
   max_size: 8MiB # of one checkpoint

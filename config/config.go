@@ -81,6 +81,9 @@ func (c Config) StoreOptions() fencedstore.Options { return c.store }
 // FleetOptions returns options for [fleet.New], with no LeaseOptions, Logger or OnEvent.
 func (c Config) FleetOptions() fleet.Options { return c.fleet }
 
+// SQLURL returns sql.url as it was given, or "". It may hold a password, so do not log it.
+func (c Config) SQLURL() string { return c.settings.SQLURL() }
+
 // NewLogger returns a logger that writes to w at the configured level and format.
 func (c Config) NewLogger(w io.Writer) *slog.Logger { return c.settings.NewLogger(w) }
 

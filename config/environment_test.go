@@ -27,7 +27,7 @@ func TestEveryKeyTakesEffectFromTheEnvironmentAlone(t *testing.T) {
 		"prefix": "app", "redis.allow_eviction": "true", "redis.username": "worker", "redis.sentinel_username": "watcher", "redis.sentinel_password": "********",
 		"redis.tls.enabled": "true", "redis.tls.ca_file": "ca", "redis.tls.cert_file": "cert", "redis.tls.key_file": "key", "redis.tls.server_name": "name",
 		"sql.url": "postgres://db/app", "lease.owner": "me", "lease.ttl": "9s", "lease.renew_every": "2s", "lease.warn_before": "4s", "lease.takeover_delay": "5s",
-		"lease.cohort": "20ms", "lease.tokens": "counter", "lease.replicas": "1",
+		"lease.wait_limit": "6s", "lease.stall_limit": "7s", "lease.cohort": "20ms", "lease.tokens": "counter", "lease.replicas": "1",
 		"store.max_size": "2KiB", "store.keep": "3", "store.keep_for": "1h", "store.fence_for": "2h", "store.replicas": "2",
 		"fleet.concurrency": "4", "fleet.max_attempts": "3", "fleet.backoff": "10m", "fleet.max_backoff": "1h",
 		"fleet.takeover_rate": "0.5", "fleet.grace": "7s", "fleet.poll_every": "2s", "fleet.replicas": "none",
@@ -78,7 +78,8 @@ func checkOptionsFromEnvironment(t *testing.T, c config.Config) {
 	t.Helper()
 	lease := redislease.Options{
 		Prefix: "app", Owner: "me", TTL: 9 * time.Second, RenewEvery: 2 * time.Second, WarnBefore: 4 * time.Second,
-		TakeoverDelay: 5 * time.Second, Cohort: 20 * time.Millisecond, Tokens: redislease.TokensCounter, Replicas: 1, AllowEviction: true,
+		TakeoverDelay: 5 * time.Second, WaitLimit: 6 * time.Second, StallLimit: 7 * time.Second,
+		Cohort: 20 * time.Millisecond, Tokens: redislease.TokensCounter, Replicas: 1, AllowEviction: true,
 	}
 	store := fencedstore.Options{Prefix: "app", MaxSize: 2048, Keep: 3, KeepFor: time.Hour, FenceFor: 2 * time.Hour, Replicas: 2, AllowEviction: true}
 	if !reflect.DeepEqual(c.LeaseOptions(), lease) || !reflect.DeepEqual(c.StoreOptions(), store) {
@@ -90,6 +91,9 @@ func checkOptionsFromEnvironment(t *testing.T, c config.Config) {
 	}
 	if !reflect.DeepEqual(c.FleetOptions(), workers) {
 		t.Errorf("got %+v", c.FleetOptions())
+	}
+	if got := c.SQLURL(); got != "postgres://db/app" {
+		t.Errorf("got %q", got)
 	}
 	var log bytes.Buffer
 	c.NewLogger(&log).Debug("hello")

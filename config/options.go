@@ -25,6 +25,8 @@ func (c *Config) keys() []settings.Key {
 		settings.Option("lease.renew_every", "", &c.lease.RenewEvery, settings.Period, valid),
 		settings.Option("lease.warn_before", "", &c.lease.WarnBefore, settings.Period, valid),
 		settings.Option("lease.takeover_delay", "", &c.lease.TakeoverDelay, takeoverDelay, valid),
+		settings.Option("lease.wait_limit", "", &c.lease.WaitLimit, settings.Period, valid),
+		settings.Option("lease.stall_limit", "", &c.lease.StallLimit, settings.Period, valid),
 		settings.Option("lease.cohort", "0s", &c.lease.Cohort, settings.Duration, valid),
 		settings.Option("lease.tokens", "clock", &c.lease.Tokens, settings.OneOf(map[string]redislease.TokenMode{"clock": redislease.TokensClock, "counter": redislease.TokensCounter}), valid),
 		settings.Option("lease.replicas", "0", &c.lease.Replicas, replicas, valid),

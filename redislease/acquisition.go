@@ -42,6 +42,7 @@ type attempt struct {
 
 	last                 *batch.Op // the latest request for that id
 	lastIsGrant, sentJob bool
+	waitedLong           bool
 
 	opened   *batch.Result // the checkpoint, by a job's first request, for the token openedBy
 	openedBy int64
@@ -223,6 +224,10 @@ func (a *acquisition) hear(in *input, now time.Time) waiter.Step {
 	}
 	if in.Answer.Kind == calls.AnswerWaiting && a.Turn > 0 {
 		a.joinCohort()
+	}
+	if in.Answer.Kind == calls.AnswerWaiting && !a.waitedLong && now.Sub(w.Began) > w.Terms.TTL {
+		a.waitedLong = true
+		a.c.logLongWait(a.name, now.Sub(w.Began))
 	}
 	if in.Answer.Opened != nil {
 		a.opened, a.openedBy = in.Answer.Opened, in.Answer.Granted.Token

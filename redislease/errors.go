@@ -45,6 +45,8 @@ func (e *HeldError) Error() string {
 		return fmt.Sprintf("the name has %d holders, such as %q with token %d, and a line of %d", s.Holders, s.Owner, s.Token, s.Waiters)
 	case s.Released:
 		return fmt.Sprintf("the name is held back for another %v: %q took token %d with a minimum hold", left, s.Owner, s.Token)
+	case s.State == Held && s.HeldFor >= time.Second:
+		return fmt.Sprintf("the name is held by %q with token %d, for %v so far and another %v unless renewed", s.Owner, s.Token, s.HeldFor.Round(time.Second), left)
 	case s.State == Held:
 		return fmt.Sprintf("the name is held by %q with token %d, for another %v unless renewed", s.Owner, s.Token, left)
 	case s.State == Cooling:

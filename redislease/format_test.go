@@ -57,3 +57,17 @@ func TestFormat1AfterALossOpens(t *testing.T) {
 		}
 	})
 }
+
+// These records have the field g.
+func TestFormat1WithTheTimeOfAGrantOpens(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.load("testdata/format1-ages.json")
+		c := r.client(options{})
+		if got := r.status(c, "counted").HeldFor; (got - time.Since(time.UnixMilli(1700000000000))).Abs() > time.Minute {
+			r.Errorf("held for %v", got)
+		}
+		if got := r.status(c, "counted by an older client"); got.HeldFor != 0 || got.Token != 8 {
+			r.Errorf("got %+v", got)
+		}
+	})
+}

@@ -28,7 +28,7 @@ func TestL1HeldNameIsRefusedWithItsStatus(t *testing.T) {
 			want := redislease.Status{
 				Name: "n", Owner: "same", Label: "10.0.0.1:80", State: redislease.Held, Token: lease.Token(),
 				Remaining: got.Remaining, TTL: 30 * time.Second, TakeoverDelay: 10 * time.Second,
-				Holders: 1, Limit: 1, LastToken: lease.Token(),
+				Holders: 1, Limit: 1, LastToken: lease.Token(), HeldFor: got.HeldFor,
 			}
 			if got != want || got.Remaining <= 0 || got.Remaining > 30*time.Second {
 				r.Fatalf("got %+v, want %+v", got, want)

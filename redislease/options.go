@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -22,6 +23,9 @@ const (
 
 // NoDelay as Options.TakeoverDelay frees a name as soon as its lease expires.
 const NoDelay time.Duration = -1
+
+// NoLimit, given to WithWaitLimit or WithStallLimit, lifts the client's limit for one call.
+const NoLimit time.Duration = math.MaxInt64
 
 // NoReplicas as a Replicas option waits for no replica.
 const NoReplicas = -1
@@ -59,6 +63,10 @@ type Options struct {
 	// leases expires without a release: up to 24h, or NoDelay. The default is a
 	// third of the TTL or 30s, whichever is less.
 	TakeoverDelay time.Duration
+	// WaitLimit is WithWaitLimit for every call that waits. By default there is none.
+	WaitLimit time.Duration
+	// StallLimit is WithStallLimit for every lease. By default there is none.
+	StallLimit time.Duration
 	// Cohort is WithCohort for every lease that can have one. By default there is none.
 	Cohort time.Duration
 	// Tokens is TokensClock by default.
@@ -99,6 +107,10 @@ func (o Options) Validate() error {
 		err = invalid("WarnBefore %v must be positive and below the TTL of %v", o.WarnBefore, ttl)
 	case o.TakeoverDelay < NoDelay || o.TakeoverDelay > maxTTL:
 		err = invalid("TakeoverDelay %v must be positive and at most 24h, or NoDelay", o.TakeoverDelay)
+	case o.WaitLimit < 0:
+		err = invalid("WaitLimit %v is negative", o.WaitLimit)
+	case o.StallLimit < 0:
+		err = invalid("StallLimit %v is negative", o.StallLimit)
 	case o.Tokens != TokensClock && o.Tokens != TokensCounter:
 		err = invalid("Tokens %d is neither TokensClock nor TokensCounter", int(o.Tokens))
 	case o.Replicas < NoReplicas:
@@ -186,7 +198,7 @@ func WithWaitLimit(limit time.Duration) Option {
 		if limit < 0 {
 			return invalid("the wait limit %v is negative", limit)
 		}
-		r.waitLimit = limit
+		r.waitLimit = limit % NoLimit // 0 is none
 		r.Waits = r.Waits && limit > 0
 		return nil
 	}
@@ -199,7 +211,7 @@ func WithStallLimit(limit time.Duration) Option {
 		if limit <= 0 {
 			return invalid("the stall limit %v is not positive", limit)
 		}
-		r.stallLimit = limit
+		r.stallLimit = limit % NoLimit // 0 is none
 		return nil
 	}
 }

@@ -27,7 +27,10 @@ func (r *request) apply(c *Client, opts []Option, mayReenter bool) (*calls.Terms
 	if err := checkName(r.name); err != nil {
 		return nil, err
 	}
-	r.ttl, r.Turn = c.opts.TTL, c.opts.Cohort
+	r.ttl, r.Turn, r.stallLimit = c.opts.TTL, c.opts.Cohort, c.opts.StallLimit
+	if r.Waits {
+		r.waitLimit = c.opts.WaitLimit
+	}
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, invalid("an option is nil")

@@ -3,6 +3,7 @@ package redislease
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/fencepost/fencepost/internal/batch"
@@ -55,6 +56,19 @@ type Status struct {
 	Released bool
 	// LastToken is that of the name's latest grant, which may be another holder's.
 	LastToken int64
+	// HeldFor is the time since the holder's grant, while Held or Cooling. It is 0 if Redis does
+	// not know, which takes tokens that are not the clock's, and a slot above 15 or an older client.
+	HeldFor time.Duration
+	// FirstWaiter is the owner at the front of the line, and WaitedFor how long it has been
+	// in it. Client.Waiters has those behind.
+	FirstWaiter string
+	WaitedFor   time.Duration
+}
+
+// Waiter is a place in a name's line.
+type Waiter struct {
+	Owner, Label string
+	WaitedFor    time.Duration
 }
 
 func statusOf(name string, s calls.Status) Status {
@@ -63,6 +77,7 @@ func statusOf(name string, s calls.Status) Status {
 		Remaining: s.Remaining, TTL: s.TTL, TakeoverDelay: s.Delay,
 		Waiters: s.Waiters, Holders: s.Holders, Limit: s.Limit, Slot: s.Slot,
 		Revoked: s.Revoked, Provisional: s.Provisional, Released: s.Released,
+		HeldFor: s.HeldFor, FirstWaiter: s.FirstWaiter, WaitedFor: s.WaitedFor,
 	}
 	if s.Held {
 		status.State = Held
@@ -130,6 +145,45 @@ func (c *Client) holders(ctx context.Context, name string) (holders []Status, er
 		holders = append(holders, statusOf(name, status))
 	}
 	return holders, err
+}
+
+// Waiters returns who is waiting for a name, in order, as far as the first 100 places.
+func (c *Client) Waiters(ctx context.Context, name string) ([]Waiter, error) {
+	var waiters []Waiter
+	err := checkName(name)
+	if err == nil {
+		waiters, err = c.waiters(ctx, name)
+	}
+	if err != nil {
+		return nil, failed("inspect", name, err)
+	}
+	return waiters, nil
+}
+
+func (c *Client) waiters(ctx context.Context, name string) (waiters []Waiter, err error) {
+	value, err := c.call(ctx, calls.Waiters(c.keys.Key(name)))
+	if err != nil {
+		return nil, err
+	}
+	found, err := calls.ReadWaiters(value)
+	for _, waiter := range found {
+		waiters = append(waiters, Waiter(waiter))
+	}
+	return waiters, err
+}
+
+// logLongWait says who is keeping a waiter, once Redis has told. It does not block.
+func (c *Client) logLongWait(name string, waited time.Duration) {
+	op := calls.Inspect(c.keys.Key(name))
+	op.Rank, op.Done = batch.Background, func(r batch.Result) {
+		attrs := []slog.Attr{slog.String("name", name), slog.Duration("waited", waited.Round(time.Millisecond))}
+		if s, err := calls.ReadStatus(r.Reply); err == nil {
+			attrs = append(attrs, slog.String("holder", s.Owner), slog.Int64("token", s.Token),
+				slog.Duration("held_for", s.HeldFor), slog.Int("waiters", s.Waiters))
+		}
+		c.log.Print(slog.LevelWarn, "still waiting for a lease", attrs...)
+	}
+	c.batcher.Submit(op)
 }
 
 // Revoke ends the lease with this token. Its holder learns at once, or without

@@ -149,7 +149,7 @@ func TestFormat1Opens(t *testing.T) {
 		want := redislease.Status{
 			Name: "held/{1}", Owner: "worker-1:7", Label: "leader", State: redislease.Held, Token: 1798191000000000,
 			Remaining: got.Remaining, Waiters: 1, TTL: 30 * time.Second, TakeoverDelay: 10 * time.Second,
-			Holders: 1, Limit: 1, LastToken: 1798191000000000,
+			Holders: 1, Limit: 1, LastToken: 1798191000000000, HeldFor: got.HeldFor, FirstWaiter: "worker-2:8", WaitedFor: time.Second,
 		}
 		if got != want {
 			r.Errorf("got %+v, want %+v", got, want)

@@ -7,9 +7,9 @@
 
 local function holders(key)
   local record = readRecord(key)
-  local counted, waiters, statuses = countedHolders(record), countPlaces(record), {}
+  local counted, line, statuses = countedHolders(record), { describeLine(record) }, {}
   for i, holder in ipairs(counted) do
-    statuses[i] = statusOf(record, holder, #counted, waiters)
+    statuses[i] = statusOf(record, holder, #counted, unpack(line))
   end
   return statuses
 end

@@ -65,7 +65,7 @@ func TestL8TakingTurnsWithNoLine(t *testing.T) {
 				refuse[worker.Grant](other, "Acquire", worker.Ask{Name: hot, Try: true}, redislease.ErrHeld)
 				call[none](holder, "Renew", g)
 				seen := other.inspect(hot)
-				seen.Remaining = 0
+				seen.Remaining, seen.HeldFor = 0, 0
 				want(t, "the other version's view", seen, redislease.Status{
 					Name: hot, State: redislease.Held, Owner: holder.owner, Label: "a label", Token: g.Token,
 					TTL: 30 * time.Second, TakeoverDelay: 10 * time.Second, Holders: 1, Limit: 1, LastToken: g.Token,

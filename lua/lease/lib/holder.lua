@@ -3,18 +3,19 @@
 -- A request, and so a place, has id, ttl, delay, limit, tokens, minToken, owner and label.
 -- One that takes a lease back has its token too.
 
--- include record, rules
+-- include record, rules, age
 
 local function holdEnd(hold)
   return hold > 0 and math.ceil(nowMicros / 1000) + hold or 0
 end
 
 -- A place of a cohort reserves a token for each of the others in the line, any of whom
--- may be its fellow. A line has four fields a place, and the rest of a record under eight.
+-- may be its fellow. A line has four fields a place, and the rest of a record under eight, besides a counter's g.
 local MOST_RESERVED = 128
 local function tokensToReserve(record, request, token)
   if not (request.cohort and request.heartbeat) then return 0 end
-  return math.max(math.min(math.floor(call('HLEN', record.key) / 4) - 2, MOST_RESERVED, MAX_TOKEN - token), 0)
+  local fields = call('HLEN', record.key) - (record.kept and 1 or 0)
+  return math.max(math.min(math.floor(fields / 4) - 2, MOST_RESERVED, MAX_TOKEN - token), 0)
 end
 
 -- grantTo makes a request a holder until a time, and returns that holder. The
@@ -39,6 +40,7 @@ local function grantTo(record, request, phase, expires, hold, predecessor)
   record.pinned = record.pinned and request.limit > 1
   record.format.seat(record, holder, request.owner, request.label, predecessor)
   if hadFloor then deleteFloor(record) end
+  noteGrant(record, holder)
   return holder
 end
 

@@ -16,6 +16,9 @@
 -- A leading zero, which leaves the time after it as it is.
 local PASSED_OVER = '0'
 
+-- No place lasts longer, so those that were passed over have by then expired or come back.
+local PLACE_LIFE = 3000
+
 -- listens is true, false, or nil when Redis will not say.
 local listeners = {}
 local function listens(channel)
@@ -126,7 +129,7 @@ local EXACT_COUNT = 16
 local function countPlaces(record)
   if not record.first then return 0 end
   local fieldCount = call('HLEN', record.key) - 2 * (record.count or 0) -- format 2 has two for each holder
-  for _, value in ipairs(call('HMGET', record.key, 's', 'n', 'f', 'e', 'o', 'l', 'h', '>', '<', 'p', 'b')) do
+  for _, value in ipairs(call('HMGET', record.key, 's', 'n', 'f', 'e', 'g', 'o', 'l', 'h', '>', '<', 'p', 'b')) do
     if value then fieldCount = fieldCount - 1 end
   end
   local places = math.floor(fieldCount / 4)

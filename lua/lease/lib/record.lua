@@ -6,6 +6,7 @@
 --   n  the counter. It may be missing, behind the last token, or ahead of it.
 --   f  a floor, which the next token must exceed
 --   e  see ended.lua
+--   g  see age.lua
 --
 -- A record has key, token, floor, kept, first, and spent: the last id given back,
 -- so that a late copy of its request is refused. record.format has these, which

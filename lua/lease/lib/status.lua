@@ -1,6 +1,6 @@
--- Brings the replies status and statusOf, and countedHolders. They write nothing.
+-- Brings the replies status and statusOf, countedHolders and describeLine. They write nothing.
 
--- include rules, line
+-- include rules, line, age, waits
 
 local function isHeld(holder)
   return holder.phase ~= RELEASED and nowMillis < expiresAt(holder)
@@ -14,19 +14,26 @@ local function countedHolders(record)
   return counted
 end
 
--- A status is { "free"|"held"|"cooling", token, waiters } and, if the name is free,
+-- describeLine returns how many wait, and how long the first of them has and its owner.
+local function describeLine(record)
+  local first = firstPlaces(record, 1, EXACT_COUNT)[1]
+  return countPlaces(record), first and waitedFor(first) or 0, first and first.owner or ''
+end
+
+-- A status is { "free"|"held"|"cooling", token }, what describeLine returns and, if the name is free,
 -- 1 if its key is still pinned. Otherwise it goes on with
 --   remaining  until expiry when held, and until the holder stops counting when cooling
 --   ttl, delay, revoked, provisional, released, owner, label, limit, slot
 --   holders    how many count
 --   the name's last token
-local function statusOf(record, holder, count, waiters)
+--   how long ago it was granted, or 0 if that is not known
+local function statusOf(record, holder, count, waiters, waited, firstWaiter)
   local held, owner, label = isHeld(holder), record.format.texts(record, holder)
   return {
-    held and 'held' or 'cooling', holder.token, waiters,
+    held and 'held' or 'cooling', holder.token, waiters, waited, firstWaiter,
     (held and expiresAt(holder) or countsUntil(holder)) - nowMillis, holder.ttl, holder.delay,
     holder.phase == REVOKED and 1 or 0, holder.phase == PROVISIONAL and 1 or 0, holder.phase == RELEASED and 1 or 0,
-    owner, held and label or '', holder.limit, holder.slot, count, record.token,
+    owner, held and label or '', holder.limit, holder.slot, count, record.token, heldFor(record, holder),
   }
 end
 
@@ -40,6 +47,7 @@ local function status(record)
       if isHeld(holders[i]) then shown = holders[i] end
     end
   end
-  if not shown then return { 'free', record.token, countPlaces(record), record.pinned and 1 or 0 } end
-  return statusOf(record, shown, count, countPlaces(record))
+  if shown then return statusOf(record, shown, count, describeLine(record)) end
+  local waiters, waited, firstWaiter = describeLine(record)
+  return { 'free', record.token, waiters, waited, firstWaiter, record.pinned and 1 or 0 }
 end

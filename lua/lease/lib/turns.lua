@@ -6,9 +6,6 @@
 -- dead places, and every place that is served except the first of each name.
 local placesLeft = 128
 
--- No place lasts longer, so those that were passed over have by then expired or come back.
-local PLACE_LIFE = 3000
-
 local function joinLine(record, request, heartbeat)
   -- Waiters that die behind a live one would pile up while the name is held.
   local last = readLastPlace(record)

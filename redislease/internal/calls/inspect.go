@@ -11,6 +11,7 @@ import (
 var (
 	inspectScript = batch.ForMany("lease/inspect")
 	holdersScript = batch.ForMany("lease/holders")
+	waitersScript = batch.ForMany("lease/waiters")
 	sweepScript   = batch.ForMany("lease/sweep")
 	revokeScript  = batch.ForMany("lease/revoke")
 )
@@ -21,14 +22,16 @@ type Status struct {
 	Token, LastToken               int64
 	Waiters, Holders, Limit, Slot  int
 	Remaining, TTL, Delay          time.Duration
+	HeldFor, WaitedFor             time.Duration
 	Revoked, Provisional, Released bool
 	Pinned                         bool // the name is free, but its key has no expiry: see Sweep
-	Owner, Label                   string
+	Owner, Label, FirstWaiter      string
 }
 
 // readStatus reads what follows a status's first word.
 func readStatus(word string, r *reply.Reader) Status {
 	s := Status{Held: word == "held", Cooling: word == "cooling", Token: r.Int(), Waiters: int(r.Int())}
+	s.WaitedFor, s.FirstWaiter = readMillis(r), r.Text()
 	if word == "free" {
 		s.LastToken, s.Pinned = s.Token, r.Bool()
 		return s
@@ -39,7 +42,7 @@ func readStatus(word string, r *reply.Reader) Status {
 	s.Remaining, s.TTL, s.Delay = readMillis(r), readMillis(r), readMillis(r)
 	s.Revoked, s.Provisional, s.Released, s.Owner, s.Label = r.Bool(), r.Bool(), r.Bool(), r.Text(), r.Text()
 	s.Limit, s.Slot, s.Holders = int(r.Int()), int(r.Int()), int(r.Int())
-	s.LastToken = r.Int()
+	s.LastToken, s.HeldFor = r.Int(), readMillis(r)
 	return s
 }
 
@@ -62,6 +65,26 @@ func ReadHolders(value any) (holders []Status, err error) {
 		r.Array(func(r *reply.Reader) { holders = append(holders, readStatus(r.Text(), r)) })
 	}
 	return holders, r.Err()
+}
+
+// Waiter is redislease.Waiter.
+type Waiter struct {
+	Owner, Label string
+	WaitedFor    time.Duration
+}
+
+// Waiters asks who is at the front of a name's line.
+func Waiters(key string) *batch.Op { return &batch.Op{Script: waitersScript, Keys: []string{key}} }
+
+// ReadWaiters reads the reply to Waiters.
+func ReadWaiters(value any) (waiters []Waiter, err error) {
+	r := reply.Read(value)
+	for r.More() {
+		r.Array(func(r *reply.Reader) {
+			waiters = append(waiters, Waiter{WaitedFor: readMillis(r), Owner: r.Text(), Label: r.Text()})
+		})
+	}
+	return waiters, r.Err()
 }
 
 // Sweep gives a pinned key its expiry again, if its holder has died.

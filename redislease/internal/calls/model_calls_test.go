@@ -53,18 +53,28 @@ func (m *modelName) waiters() (n int) {
 	return n
 }
 
+// withLine adds the line to a status.
+func (m *modelName) withLine(s Status) Status {
+	s.Waiters = m.waiters()
+	if i := slices.IndexFunc(m.line, func(p *modelRequest) bool { return p.expires > m.now() }); i >= 0 && i < 16 {
+		p := m.line[i]
+		s.FirstWaiter, s.WaitedFor = p.Owner, ms(p.beat/1000+max(m.now()-p.expires+min(p.ttl, 3000), 0))
+	}
+	return s
+}
+
 func (m *modelName) statuses() (all []Status) {
 	for _, h := range m.counted() {
 		s := Status{
-			Cooling: true, Token: h.Token, LastToken: m.token, Owner: h.Owner, Waiters: m.waiters(),
+			Cooling: true, Token: h.Token, LastToken: m.token, Owner: h.Owner,
 			Remaining: ms(h.countsUntil() - m.now()), TTL: ms(h.ttl), Delay: ms(h.delay),
 			Revoked: h.revoked, Provisional: h.provisional, Released: h.released,
-			Holders: len(m.counted()), Limit: h.Limit(), Slot: h.Slot,
+			Holders: len(m.counted()), Limit: h.Limit(), Slot: h.Slot, HeldFor: m.heldFor(h),
 		}
 		if !h.released && m.now() < h.expires {
 			s.Held, s.Cooling, s.Remaining, s.Label = true, false, ms(h.expires-m.now()), h.label
 		}
-		all = append(all, s)
+		all = append(all, m.withLine(s))
 	}
 	return all
 }
@@ -72,7 +82,7 @@ func (m *modelName) statuses() (all []Status) {
 func (m *modelName) status() Status {
 	all := m.statuses()
 	if len(all) == 0 {
-		return Status{Token: m.token, LastToken: m.token, Waiters: m.waiters()}
+		return m.withLine(Status{Token: m.token, LastToken: m.token})
 	}
 	return all[max(slices.IndexFunc(all, func(s Status) bool { return s.Held }), 0)]
 }
@@ -199,6 +209,7 @@ func (m *modelName) resume(r modelRequest, e *asker) Answer {
 	if h != nil {
 		h.Slot, h.holdUntil = exported.Slot, exported.holdUntil
 		m.holders[slices.Index(m.holders, exported)] = h
+		m.note(h)
 	}
 	return granted(h)
 }

@@ -65,10 +65,18 @@ type modelName struct {
 	endedID             string
 	endedToken, endedAt int64
 
+	notes [16]modelNote // by slot
+
 	line       []*modelRequest
 	birth      int64
 	lastPassed *modelRequest
 	skipUntil  int64
+}
+
+// modelNote is the time of a grant whose token does not tell it.
+type modelNote struct {
+	id string
+	at int64
 }
 
 const several = "*" // a sighting's id in format 2
@@ -172,7 +180,27 @@ func (m *modelName) give(r *modelRequest, hold time.Duration) *modelHolder {
 	}
 	m.holders = slices.Insert(m.holders, h.Slot, h)
 	m.leave(r.id)
+	m.note(h)
 	return h
+}
+
+func (m *modelName) note(h *modelHolder) {
+	if (m.kept || h.Token < 1e15 || h.Token > m.micros+100_000) && h.Slot < len(m.notes) {
+		if h.Limit() == 1 {
+			clear(m.notes[:])
+		}
+		m.notes[h.Slot] = modelNote{h.id, m.now()}
+	}
+}
+
+func (m *modelName) heldFor(h *modelHolder) time.Duration {
+	switch {
+	case h.Slot < len(m.notes) && m.notes[h.Slot].id == h.id:
+		return ms(max(m.now()-m.notes[h.Slot].at, 0))
+	case m.kept || h.Token < 1e15:
+		return 0
+	}
+	return ms(max(m.now()-h.Token/1000, 0))
 }
 
 func (m *modelName) extend(h *modelHolder) {

@@ -367,7 +367,7 @@ func (tr *trial) checkRecord(name string, granted bool) error {
 		return fmt.Errorf("the counter is %q after token %d", fields["n"], m.token)
 	}
 	state := fields["s"]
-	for _, field := range strings.Fields("s n o > < b p e") {
+	for _, field := range strings.Fields("s n o > < b p e g") {
 		delete(fields, field)
 	}
 	if m.floor > 0 {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ type commandFlags struct {
 func (f *commandFlags) declare(cmd *cobra.Command) {
 	cmd.Flags().Var((*units.Duration)(&f.ttl), "ttl", "the lease's TTL (default lease.ttl)")
 	cmd.Flags().Var((*units.Duration)(&f.grace), "grace", "the most time between SIGTERM and SIGKILL")
-	cmd.Flags().Var((*units.Duration)(&f.stallLimit), "stall-limit", "end the lease of a command that shows no progress for this long (default no limit)")
+	cmd.Flags().Var((*units.Duration)(&f.stallLimit), "stall-limit", "end the lease of a command that shows no progress for this long (default lease.stall_limit)")
 	cmd.Flags().StringVar(&f.label, "label", "", "`TEXT` that list and show print while the lease is held")
 }
 
@@ -101,6 +102,7 @@ func (a *app) newRunner(cmd *cobra.Command, flags commandFlags, command []string
 	if err != nil {
 		return nil, err
 	}
+	r.flags.stallLimit = cmp.Or(flags.stallLimit, r.settings.Lease.StallLimit)
 	if counts != nil {
 		r.settings.Store.OnEvent = counts.OnStoreEvent
 	}

@@ -128,12 +128,16 @@ func (h *holding) raiseFences(ctx context.Context) error {
 	if !h.Database.Fences(h.leases[0]) {
 		return nil
 	}
-	if limit := h.terms.StallLimit; limit != nil {
+	limit := h.Lease.StallLimit
+	if h.terms.StallLimit != nil {
+		limit = h.terms.StallLimit.duration()
+	}
+	if limit > 0 {
 		// Waiting for the last holder's transaction is no stall of the parent's.
 		waiting, raised := context.WithCancel(ctx)
 		defer raised()
 		go func() {
-			for pause.For(waiting, max(limit.duration()/4, time.Millisecond)) {
+			for pause.For(waiting, max(limit/4, time.Millisecond)) {
 				h.showProgress()
 			}
 		}()
