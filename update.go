@@ -38,7 +38,9 @@ func Update(ctx context.Context, leases *redislease.Client, store fencedstore.St
 	saved := errNotSaved
 	err = leases.Do(ctx, name, func(work context.Context, lease *redislease.Lease) error {
 		w, err := fencedstore.Open(joint.WithJob(work, job), store, holder{lease, job})
-		if err != nil {
+		if unknown, ok := errors.AsType[*fencedstore.UnknownOutcomeError](err); ok { // of the fence: no save was tried
+			return fmt.Errorf("fencepost: update %.80q: open: %w", name, unknown.Err)
+		} else if err != nil {
 			return err
 		}
 		next, err := fn(work, w.Last())
@@ -60,16 +62,15 @@ func Update(ctx context.Context, leases *redislease.Client, store fencedstore.St
 
 var errNotSaved = errors.New("no save was tried")
 
-// holder lets a Writer settle a save whose own script has released the lease. The fence
-// makes that safe: a repeat is applied only if no successor has opened the checkpoint.
+// holder lets a Writer settle a save whose own script has released the lease.
 type holder struct {
 	*redislease.Lease
 	job *joint.Job
 }
 
 func (h holder) Err() error {
-	if h.job.Released {
-		return nil
+	if h.job.Carrier != nil {
+		return h.job.Carrier.Err()
 	}
 	return h.Lease.Err()
 }

@@ -384,3 +384,66 @@ func TestEventsAndTracesAreThoseOfDoOpenAndSave(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestSaveThatNeverRanStopsWithItsLease(t *testing.T) {
+	for _, how := range []string{"revoked", "closed", "expired"} {
+		t.Run(how, func(t *testing.T) {
+			a, b, via := relayed(t, redislease.Options{TTL: time.Second})
+			limit := func(bytes string) { b.must(b.rdb.ConfigSet(t.Context(), "maxmemory", bytes).Err()) }
+			refused := via.Record(servertest.Operation("job/finish"))
+			done := make(chan error, 1)
+			go func() {
+				_, err := a.update("n", func(ctx context.Context, last fencedstore.Checkpoint) ([]byte, error) {
+					limit("1")
+					return increment(ctx, last)
+				})
+				done <- err
+			}()
+			servertest.Receive(t, "a save at maxmemory", refused.Answered())
+			s, _ := b.leases.Inspect(t.Context(), "n")
+			switch how {
+			case "revoked":
+				b.must(b.leases.Revoke(t.Context(), "n", s.Token))
+			case "closed":
+				a.must(a.leases.Close())
+			case "expired":
+				via.Refuse()
+			}
+			time.Sleep(1200 * time.Millisecond) // past the TTL
+			via.Refuse()
+			limit("0")
+			_, err := b.leases.Acquire(t.Context(), "n")
+			b.must(err)
+			via.Resume()
+			err = servertest.Receive(t, "the outcome", done)
+			if c, _ := b.store.Get(t.Context(), "n"); c.Exists || err == nil {
+				t.Fatalf("saved after the lease was %s; Update: %v", how, err)
+			}
+		})
+	}
+}
+
+func TestL6NoMemberStartsAfterTheTurn(t *testing.T) {
+	a, b, via := relayed(t, redislease.Options{Cohort: time.Second})
+	holder, err := b.leases.Acquire(t.Context(), "n")
+	b.must(err)
+	order := make(chan string, 3)
+	for i, s := range []*service{a, b, a} {
+		go func() {
+			_, _ = s.update("n", func(ctx context.Context, last fencedstore.Checkpoint) ([]byte, error) {
+				order <- []string{"a1", "b", "a2"}[i]
+				return increment(ctx, last)
+			})
+		}()
+		servertest.Eventually(t, "a place", func() bool { s, _ := b.leases.Inspect(t.Context(), "n"); return s.Waiters == i+1 })
+	}
+	time.Sleep(100 * time.Millisecond)
+	slow := via.HoldReply(servertest.Operation("job/pass"))
+	b.must(holder.Release(t.Context()))
+	servertest.Receive(t, "the save", slow.Caught())
+	time.Sleep(time.Second)
+	slow.Release()
+	if got := <-order + <-order + <-order; got != "a1ba2" {
+		t.Fatal(got)
+	}
+}

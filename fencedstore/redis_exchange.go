@@ -73,8 +73,8 @@ func (x *exchange) do(ctx context.Context, op *batch.Op) (r batch.Result) {
 	switch job := joint.JobOf(ctx, joint.Open(x.store)); {
 	case job != nil && op.Script == fenceScript:
 		r, carried = job.TakeOpened()
-	case job != nil && op.Script == putScript && job.Save != nil:
-		r, carried = job.Save(ctx, op)
+	case job != nil && op.Script == putScript && job.Carrier != nil:
+		r, carried = job.Carrier.Save(ctx, op)
 	}
 	if !carried {
 		r = x.store.batcher.Do(ctx, op)

@@ -125,8 +125,7 @@ func (a *acquisition) beginTurn(token, reserved int64) *turn {
 // next reports whether a member would get the name now, and the store of its job, if any.
 // With take set, that member leaves the cohort, and is given the turn.
 func (t *turn) next(now time.Time, take bool) (found bool, store *joint.Store) {
-	// A save that has opened the checkpoint for the next member began in time.
-	if t == nil || t.token == t.lastToken || !now.Before(t.ends) && t.opened == nil || !t.grant.MayPass(now) {
+	if t == nil || t.token == t.lastToken || !now.Before(t.ends) || !t.grant.MayPass(now) {
 		return false, nil
 	}
 	t.c.mu.Lock()

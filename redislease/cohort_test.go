@@ -183,3 +183,23 @@ func TestCohortIsOnlyForPlainExclusiveLeases(t *testing.T) {
 		r.is(options{Cohort: turn}.Validate(), redislease.ErrInvalid)
 	}
 }
+
+func TestMemberAfterAManualGroupIsRenewed(t *testing.T) {
+	r := onReal(t)
+	a, b := r.client(options{Cohort: time.Second, TTL: 2 * time.Second}), r.client(options{})
+	holder := r.take(b, "n")
+	groups := make(chan *redislease.Group, 1)
+	go func() {
+		g, _ := a.AcquireAll(r.Context(), []string{"n"}, redislease.WithManualRenewal())
+		groups <- g
+	}()
+	r.awaitWaiters(b, "n", 1)
+	next := acquireAsync(r.Context(), a, "n")
+	r.awaitWaiters(b, "n", 2)
+	time.Sleep(100 * time.Millisecond)
+	r.release(holder)
+	r.must(servertest.Receive(r, "the group", groups).Release(r.Context()))
+	member := r.granted(next).lease
+	time.Sleep(2500 * time.Millisecond)
+	r.must(member.Err())
+}

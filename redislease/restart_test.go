@@ -393,3 +393,49 @@ func TestL2CounterLearnsFromAReleaseAfterARestart(t *testing.T) {
 		t.Fatalf("token %d after %d, and e is %q", next.Token(), lease.Token(), r.rdb.HGet(t.Context(), key("n"), "e").Val())
 	}
 }
+
+func TestL5ReleaseOnANewServerEndsTheWaitWhoeverComesNext(t *testing.T) {
+	r := onReal(t)
+	h, via := r.relayed(options{})
+	w, wVia := r.relayed(options{})
+	lease := r.take(h, "n")
+	waiting, _ := r.queue("n", w)
+	time.Sleep(200 * time.Millisecond)
+	via.Refuse()
+	wVia.Refuse()
+	r.must(r.server.Do("save").Err())
+	r.restartFromSnapshot()
+	time.Sleep(3100 * time.Millisecond) // as old as a promoted replica
+	wVia.Resume()
+	time.Sleep(1200 * time.Millisecond) // the waiter finds the holder unconfirmed
+	released := make(chan error, 1)
+	go func() { released <- lease.Release(r.Context()) }()
+	time.Sleep(10 * time.Millisecond)
+	wVia.Hold(relay.Both) // between two heartbeats
+	via.Resume()
+	r.must(<-released)
+	r.release(r.take(r.client(options{}), "n"))
+	wVia.Release()
+	select {
+	case <-waiting[0]:
+	case <-time.After(20 * time.Second):
+		t.Fatalf("still waiting, and the name is %+v", r.status(h, "n").State)
+	}
+}
+
+func TestL5PasserByWithTheLostHoldersNumberEndsNoWait(t *testing.T) {
+	r := onReal(t)
+	o := options{Tokens: redislease.TokensCounter}
+	h, passer := r.client(o), r.client(o)
+	first := r.take(passer, "n")
+	queued, _ := r.queue("n", h)
+	r.release(first)
+	r.release(r.granted(queued[0]).lease)
+	older := r.rdb.Dump(t.Context(), key("n")).Val()
+	lease := r.take(h, "n")
+	waiting, _ := r.queue("n", r.client(o))
+	r.must(r.rdb.RestoreReplace(t.Context(), key("n"), time.Minute, older).Err())
+	time.Sleep(1500 * time.Millisecond) // the waiter is waiting out
+	r.release(r.take(passer, "n"))
+	r.notGrantedBeside(lease, waiting[0], 3*time.Second)
+}

@@ -28,10 +28,17 @@ type Job struct {
 
 	// Opened is the result of the store's fence with the lease's token, if that has been run.
 	Opened *batch.Result
+	// Carrier is nil unless the lease's calls carry the store's operations.
+	Carrier Carrier
+}
+
+// Carrier is a job's lease.
+type Carrier interface {
 	// Save runs the store's put, unless it reports false. It may release the lease in the
-	// same script, and then sets Released. It can be called again, to repeat the put.
-	Save     func(ctx context.Context, put *batch.Op) (batch.Result, bool)
-	Released bool
+	// same script. It can be called again, to repeat the put.
+	Save(ctx context.Context, put *batch.Op) (batch.Result, bool)
+	// Err stands in for the lease's, which such a release has ended.
+	Err() error
 }
 
 // TakeOpened returns Opened, once.

@@ -21,7 +21,7 @@ do
   local channel, tokens, kind, general = ARGV[4], ARGV[5], ARGV[6], nil
   function release(key, id, token, floor)
     if floor > 0 then return releaser(channel, floor, tokens, kind)(key, id, token) end
-    local reply = plainRelease(key, id, token)
+    local reply = plainRelease and plainRelease(key, id, token)
     general = general or not reply and releaser(channel, 0, tokens, kind)
     return reply or general(key, id, token)
   end

@@ -1,9 +1,9 @@
 -- Brings readEnded and writeEnded: how waiters learn that they need not wait out a holder
 -- whose record, or whose renewals, Redis may have lost (L5).
 --
---   e  "ID TOKEN AT": the last exclusive lease that was confirmed on a new server, or was released
---      when the record did not have it; the highest token of those that the record had never
---      reached, or that were confirmed, in the last 30 s; and when that was
+--   e  "ID TOKEN AT": the last exclusive lease that was renewed or released on a new server, or
+--      was released when the record did not have it; the highest such token of the last 30 s, leaving
+--      out any that the record had already passed; and when that was
 
 -- include digits, rules
 

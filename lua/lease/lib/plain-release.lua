@@ -9,3 +9,5 @@ local function plainRelease(key, id, token)
   if not state or string.find(state, '1h--- ' .. id .. ' ' .. token .. ' ', 1, true) ~= 1 then return nil end
   return redis.pcall('HSET', key, 's', '1f--- ' .. id .. ' ' .. token .. ' 0 0 0') == 0 and 'released' or nil
 end
+
+if string.find(conditions, 's') then plainRelease = nil end -- a settling server notes each release

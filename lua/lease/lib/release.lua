@@ -51,8 +51,12 @@ local function releaser(channel, floor, tokens, kind)
       if record.format ~= sole then record.format.narrow(record) end
       record.format.write(record)
     end
-    if token ~= '0' and kind ~= 'other' and (reply[1] == 'taken' or reply[1] == 'gone') then
-      writeEnded(key, id, lastToken < token + 0 and token + 0 or 0)
+    if token ~= '0' and kind ~= 'other' then -- somebody may be waiting this holder out
+      if reply[1] == 'taken' or reply[1] == 'gone' then
+        writeEnded(key, id, lastToken < token + 0 and token + 0 or 0)
+      elseif settling and reply[1] ~= 'repeated' then
+        writeEnded(key, id, token + 0)
+      end
     end
     reply[2] = movement == UNFINISHED and 1 or 0
     return reply

@@ -224,6 +224,8 @@ func (m *modelName) release(from *modelRequest, id string, token, floor int64) (
 	}
 	if (r.Loss == Taken || r.Loss == Gone) && token != 0 && from.Kind == (Kind{}) {
 		m.end(id, map[bool]int64{true: token}[m.token < token])
+	} else if m.settling && h != nil && !h.released && token != 0 && from.Kind == (Kind{}) {
+		m.end(id, token)
 	}
 	if from.Tokens == "counter" {
 		floor = max(floor, token)

@@ -21,9 +21,10 @@ type renewing struct {
 	confirmed   time.Time // when the request that it counts from was sent
 	renewAt     time.Time
 	alarm       schedule.Entry
-	renewal     *batch.Op // the latest unanswered one
-	failures    int32     // in a row
-	awaited     bool      // that renewal has a caller
+	loss        calls.Loss // that a renewal met
+	renewal     *batch.Op  // the latest unanswered one
+	failures    int32      // in a row
+	awaited     bool       // that renewal has a caller
 	manual      bool
 	provisional bool
 }
@@ -125,6 +126,7 @@ func (g *Grant) renewed(sent *sentRenewal, answer calls.Renewal) error {
 			g.renewAt = now.Add(calls.RetryIn(int(g.failures), min(g.deadline.Sub(now)/3, time.Second)))
 		}
 	case answer.Loss != "":
+		g.loss = answer.Loss
 		g.stop()
 	default:
 		if g.server != answer.Server {

@@ -1,6 +1,10 @@
 package upkeep
 
-import "time"
+import (
+	"time"
+
+	"github.com/fencepost/fencepost/redislease/internal/calls"
+)
 
 // One grant can serve several holders in turn: the members of a cohort.
 
@@ -22,6 +26,16 @@ func (g *Grant) Vacate() {
 	}
 }
 
+// Loss returns why a vacant grant is no longer held, if it is not.
+func (g *Grant) Loss(now time.Time) calls.Loss {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.loss == "" && !now.Before(g.deadline) {
+		return calls.Expired
+	}
+	return g.loss
+}
+
 // MayPass reports whether the grant is fit for another holder: it is not lost, it has time
 // left, and its server has not changed, where a reserved token could be below a new one.
 func (g *Grant) MayPass(now time.Time) bool {
@@ -31,7 +45,7 @@ func (g *Grant) MayPass(now time.Time) bool {
 }
 
 // PassTo is Hold for a vacant grant, and one of the tokens that it reserved. Of s it takes
-// Token, Label and Now. It reports false, and does nothing, unless the grant MayPass.
+// Token, Label, Manual and Now. It reports false, and does nothing, unless the grant MayPass.
 func (g *Grant) PassTo(h Holder, s Start) (deadline time.Time, provisional, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -42,6 +56,7 @@ func (g *Grant) PassTo(h Holder, s Start) (deadline time.Time, provisional, ok b
 		g.renewAt = at
 	}
 	g.holder, g.token, g.label, g.owes, g.passed, g.unshown = h, s.Token, s.Label, owesRelease, true, true
+	g.manual = s.Manual
 	g.arm()
 	return g.deadline, g.provisional, true
 }

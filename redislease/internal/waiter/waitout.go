@@ -73,7 +73,7 @@ func (w *Waiter) endsWaitOut(n *Input, now time.Time) bool {
 	switch {
 	case sinceSeen && s.EndedID == w.seen.ID: // it has released, or has confirmed its lease on a new server
 		return true
-	case s.Released && (s.ID == w.seen.ID || s.Token == w.seen.Token && s.Birth == w.seen.Birth): // it has released
+	case s.Released && s.ID == w.seen.ID: // it has released
 		return true
 	case !n.NewServer:
 		return false
