@@ -62,15 +62,17 @@ func (c *carrier) Save(ctx context.Context, put *batch.Op) (batch.Result, bool) 
 }
 
 // Err says why the save may not be sent again. The lease has ended for its sake, so this goes
-// by the grant. Once the script may have released that, only Close or a revocation stops the
+// by the grant. Once the script may have released that, its being another's does not stop the
 // repeats that settle the save. The fence applies one only if no successor has opened the name.
 func (c *carrier) Err() error {
 	if !c.released {
 		return c.Lease.Err()
 	}
-	switch loss := c.grant.Loss(time.Now()); {
+	switch deadline, loss := c.grant.Standing(); {
 	case c.c.life.Err() != nil:
 		return c.lost(ReasonClosed, ErrClosed)
+	case !time.Now().Before(deadline):
+		return c.lost(ReasonExpired, nil)
 	case loss == calls.Revoked, loss != "" && !c.mayHave:
 		return lostError(c.name, c.token, loss)
 	}

@@ -26,14 +26,11 @@ func (g *Grant) Vacate() {
 	}
 }
 
-// Loss returns why a vacant grant is no longer held, if it is not.
-func (g *Grant) Loss(now time.Time) calls.Loss {
+// Standing returns a vacant grant's deadline, and any loss that a renewal has met.
+func (g *Grant) Standing() (time.Time, calls.Loss) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.loss == "" && !now.Before(g.deadline) {
-		return calls.Expired
-	}
-	return g.loss
+	return g.deadline, g.loss
 }
 
 // MayPass reports whether the grant is fit for another holder: it is not lost, it has time
