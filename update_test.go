@@ -414,9 +414,10 @@ func TestSaveThatNeverRanStopsWithItsLease(t *testing.T) {
 			limit("0")
 			_, err := b.leases.Acquire(t.Context(), "n")
 			b.must(err)
+			err = servertest.Receive(t, "the outcome", done) // at once, and not after the Writer's 30 s
+			a.is(err, redislease.ErrLost)
 			via.Resume()
-			err = servertest.Receive(t, "the outcome", done)
-			if c, _ := b.store.Get(t.Context(), "n"); c.Exists || err == nil {
+			if c, _ := b.store.Get(t.Context(), "n"); c.Exists {
 				t.Fatalf("saved after the lease was %s; Update: %v", how, err)
 			}
 		})
