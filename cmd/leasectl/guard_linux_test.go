@@ -138,3 +138,14 @@ func TestGuardsAreSmall(t *testing.T) {
 		}
 	}
 }
+
+// A throttle such as cpulimit stops a command over and over, and the guard reports each stop.
+func TestGuardKeepsTimeThoughNobodyReadsItsReports(t *testing.T) {
+	t.Parallel()
+	s := servertest.Real(t)
+	p := startRun(t, s.Addr(), `echo ready; while kill -CONT $$; do sleep 0.001; done &
+		while :; do kill -STOP $$; done`, "--ttl=6s", "--grace=300ms")
+	p.expect("ready")
+	p.signal(syscall.SIGSTOP)
+	succeed(t, leasesOn(t, s), p)
+}

@@ -13,6 +13,10 @@ import (
 	"time"
 )
 
+// mostUnsent bounds the reports that wait for a frozen caller. Past it the command's
+// stops are left out, so that watch never has to wait.
+const mostUnsent = 8
+
 // An init runs on the main thread, which the command's parent-death signal needs too.
 func init() {
 	if len(os.Args) > 4 && os.Args[0] == Name {
@@ -29,8 +33,7 @@ func run(descriptor string, foreground bool, path string, args []string) {
 	syscall.CloseOnExec(fd)
 	_ = syscall.SetNonblock(fd, true) // which only saves a thread
 	socket, orders := os.NewFile(uintptr(fd), "caller"), make(chan Order)
-	report := func(kind int64, value int) { _ = Send(socket, Report{kind, int64(value)}) } // its death shows in orders
-	go func() {                                                                            // ends with the process
+	go func() { // ends with the process
 		Receive(socket, orders)
 		close(orders)
 	}()
@@ -40,17 +43,22 @@ func run(descriptor string, foreground bool, path string, args []string) {
 	if open && Clock() < first.Term {
 		pid, err = start(path, args, fd == 0, foreground)
 	}
+	reports := make(chan Report, 2*mostUnsent)
 	if err != nil {
 		number, _ := errors.AsType[syscall.Errno](err)
-		report(Failed, int(number))
+		reports <- Report{Failed, int64(number)}
+		close(reports)
 	} else {
 		// A service manager signals every process of a unit; the guard must see the
 		// others out. Any sooner, and the command would inherit this.
 		signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGPIPE)
-		report(Started, pid)
-		watch(pid, first, orders, report)
+		reports <- Report{Started, int64(pid)}
+		go watch(pid, first, orders, reports)
 	}
-	report(Gone, 0)
+	for report := range reports {
+		_ = Send(socket, report) // the caller's death shows in orders
+	}
+	_ = Send(socket, Report{Kind: Gone})
 }
 
 // start starts the command as the leader of a new group.
@@ -101,8 +109,9 @@ func reap(leader int, changes chan<- syscall.WaitStatus) {
 	}
 }
 
-// watch follows orders until nothing of the command is left.
-func watch(leader int, order Order, orders <-chan Order, report func(kind int64, value int)) {
+// watch follows orders until nothing of the command is left, and then closes reports.
+func watch(leader int, order Order, orders <-chan Order, reports chan<- Report) {
+	defer close(reports)
 	const never = time.Duration(math.MaxInt64)
 	changes := make(chan syscall.WaitStatus)
 	go reap(leader, changes)
@@ -124,18 +133,17 @@ func watch(leader int, order Order, orders <-chan Order, report func(kind int64,
 				order = next
 			}
 		case status, open := <-changes:
-			if open {
-				report(Changed, int(status))
-				ended = status.Exited() || status.Signaled()
-			} else {
+			if !open {
 				changes = nil
+			} else if ended = status.Exited() || status.Signaled(); ended || len(reports) < mostUnsent {
+				reports <- Report{Changed, int64(status)}
 			}
 		case <-time.After(wait):
 			switch now := Clock(); {
 			case now < min(order.Term, order.Kill):
 			case order.Term != never:
 				if order.Term = never; !order.Quiet {
-					report(Fired, 0)
+					reports <- Report{Kind: Fired}
 				}
 				// A suspended process cannot act on SIGTERM.
 				group.SignalWith(Descendants(os.Getpid()), syscall.SIGTERM, syscall.SIGCONT)
