@@ -5,7 +5,7 @@
 --            outcome ("finished", "slept", "failed" or "interrupted"); how long
 --            to sleep or back off; most attempts; error; 1 if the run has progressed
 -- Replies    {"gone"}, {"waiting"} or {"parked"}: where this run left the name
---            {"cancelled", reason} or {"removed"}
+--            {"cancelled", reason} or {"removed"}, also if a later run saw the name go
 --            {"absent"}: there is no such name
 --            {"stale"}: the name has moved on
 
@@ -22,7 +22,7 @@ local function report(keys, channel, name, stamp, id, token, outcome, wait, maxA
     deleteReason(keys[5], id)
     return reason
   elseif not record then
-    return { 'absent' }
+    return { wasTakenOver(keys[5], id) and 'removed' or 'absent' }
   elseif record.run ~= id or record.token ~= token then
     reportFromOutside(set, record, run)
     return { 'stale' }

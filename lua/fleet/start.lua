@@ -2,7 +2,7 @@
 -- So if the record still says "running", that run has lost its lease without
 -- reporting, and this is a takeover.
 --
--- Keys       names, due, alarms, idle, worked
+-- Keys       names, due, alarms, idle, worked, the name's reasons
 -- Arguments  channel; name; stamp; run id; token; when to look at the name next;
 --            most attempts; the time that one takeover costs
 -- Replies    {"started", failures}
@@ -16,7 +16,8 @@ local function start(keys, channel, name, stamp, id, token, nextLook, maxAttempt
   local record = readRecord(set, name)
   if record and mayStart(record, stamp) then
     allowWhenFull(set)
-    startRun(set, record, { id = id, token = token, nextLook = tonumber(nextLook), maxAttempts = maxAttempts }, newPace(keys[5], cost))
+    local run = { id = id, token = token, nextLook = tonumber(nextLook), maxAttempts = maxAttempts, reasons = keys[6] }
+    startRun(set, record, run, newPace(keys[5], cost))
     closeSet(set)
   end
 
@@ -29,4 +30,4 @@ local function start(keys, channel, name, stamp, id, token, nextLook, maxAttempt
   return { 'started', record.failures }
 end
 
-return each(start, 5, 0)
+return each(start, 6, 0)

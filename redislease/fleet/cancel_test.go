@@ -164,7 +164,7 @@ func TestDeadWorkersReasonExpires(t *testing.T) {
 	w.add("a")
 	w.crash(delay, "a")
 	w.must(w.Cancel(t.Context(), "a", "nobody reads this"))
-	if left := w.rdb.PTTL(t.Context(), w.ReasonKey("a")).Val(); left <= 0 || left > 2*time.Minute {
+	if left := w.rdb.PTTL(t.Context(), w.ReasonKey("a")).Val(); left <= 0 || left > 25*time.Hour {
 		t.Errorf("the reason lasts %v", left)
 	}
 }

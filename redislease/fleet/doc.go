@@ -106,8 +106,9 @@
 // Cancel deletes the record, with its place in the schedule and its alarm, in
 // one script. A start, check, report or postponement needs a record, and makes
 // none. A claim makes one only for a name that is scheduled or has an alarm.
-// So only an Add brings the name back, with a wholly new stamp and no run, which
-// refuses every call from before the cancel, a second copy of the cancel included.
+// So while Redis remembers, only an Add brings the name back, with a wholly new
+// stamp and no run, which refuses every call from before the cancel, a second copy
+// of the cancel included.
 // The new run needs the lease, so it waits until the cancelled handler has
 // returned or its lease has ended.
 //
@@ -119,7 +120,9 @@
 // counts as a new one. So does a Cancel that timed out, unless the name has left
 // the set meanwhile. And all of this is as durable as Redis: a failover that
 // loses a write undoes it. A run that takes its lease back then records itself
-// again, which is safe because no later run can have had the lease.
+// again, which is safe because no later run can have had the lease. One whose
+// lease has ended adds its name again, unless the set remembers, as it does for a
+// day, that the run was cancelled, removed or taken over.
 //
 // # What it costs
 //

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,8 @@ const (
 
 // health tells a worker that fails everything from names that fail.
 type health struct {
+	allFailing atomic.Bool // by the last audit, so are all the other workers
+
 	mu     sync.Mutex
 	failed map[string]bool // since the last success, up to failuresInARow
 }
@@ -45,10 +48,10 @@ func (w *worker) noteRun(name string, cause error) {
 }
 
 // isToBlame reports whether a failure should be put down to this worker: it fails
-// everything, and there are others that may do better. A worker that is alone
-// cannot tell itself from a run of bad names, which must be parked in the end.
+// everything, and there are others that may do better. A worker that is alone, or
+// whose fellows fail too, may have met bad names, which must be parked in the end.
 func (w *worker) isToBlame() bool {
-	if !w.health.isFailing() {
+	if !w.health.isFailing() || w.health.allFailing.Load() {
 		return false
 	}
 	w.mu.Lock()

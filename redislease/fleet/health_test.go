@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -87,4 +88,30 @@ func handlerSaysWhoseFaultItIs(w *world) {
 	k.call().end(fmt.Errorf("%w: no such thread", fleet.ErrNoRetry))
 	k.expect(fleet.Started, fleet.Failed, fleet.GaveUp)
 	w.wantEntry("a", fleet.Parked, 1)
+}
+
+// Each worker has a long run, so each sees that another is busy.
+func TestBadNamesAreParkedWhenEveryWorkerFailsThem(t *testing.T) {
+	w, _, _ := relayed(t)
+	running := make(chan string, 2)
+	for _, long := range []string{"long/1", "long/2"} {
+		w.start(setup{Options: fleet.Options{Concurrency: 2, MaxAttempts: 2, PollEvery: 10 * time.Millisecond},
+			handler: func(ctx context.Context, lease *redislease.Lease) error {
+				switch {
+				case lease.Name() == long:
+					running <- long
+					<-ctx.Done()
+				case strings.HasPrefix(lease.Name(), "long/"): // the other worker's
+					return fleet.After(time.Millisecond)
+				}
+				return errBoom
+			}})
+		w.add(long)
+		servertest.Receive(t, "the long run", running)
+	}
+	w.add(numbered(10)...)
+	servertest.Eventually(t, "the parking of all ten", func() bool {
+		stats, _ := w.Stats(t.Context())
+		return stats.Parked == 10 && stats.Running == 2
+	})
 }

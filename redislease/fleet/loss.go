@@ -35,15 +35,20 @@ func (w *worker) keepAuditing() {
 	}
 }
 
-// audit keeps Worked true, and rebuilds a schedule that has lost names. last is
-// the time that Redis recorded for the audit before.
+// audit keeps Worked true, compares this worker's health with the others', and rebuilds a
+// schedule that has lost names. last is the time that Redis recorded for the audit before.
 func (w *worker) audit(last *int64) error {
 	ctx, cancel := context.WithTimeout(w.claiming, callTimeout)
 	defer cancel()
-	found, err := w.set.audit(ctx, rememberWorker, *last)
+	soundFor := 2 * w.opts.slowPoll()
+	if w.health.isFailing() {
+		soundFor = 0
+	}
+	found, err := w.set.audit(ctx, rememberWorker, *last, soundFor)
 	if err != nil {
 		return err
 	}
+	w.health.allFailing.Store(!found.anySound)
 	if *last = found.at; found.forgotten {
 		w.emit(Event{Kind: DataLost, Err: errForgotten})
 	}
@@ -74,7 +79,8 @@ func (w *worker) rebuild() error {
 // restore is for a run that the set does not record. If the server that last did
 // has been replaced, the run was lost and not removed. While its lease lasts, as
 // when it has been taken back, restore records it again and reports true.
-// Otherwise it adds the name, if that has left the set.
+// Otherwise it adds the name, if that has left the set. A run that was taken over
+// does not come here: the set tells it "removed".
 func (r *run) restore(ctx context.Context, missing runReply) (bool, error) {
 	if r.disowned || r.cancelled != nil || !r.server.Replaced() {
 		return false, nil

@@ -144,3 +144,35 @@ func TestRemovedNameIsNoLoss(t *testing.T) {
 	c.end(nil)
 	k.expect(fleet.Started, fleet.Superseded)
 }
+
+// The restart loses nothing, so the first worker has no reason to add the name.
+func TestNameThatEndedElsewhereStaysGoneAfterARestart(t *testing.T) {
+	for _, end := range []fleet.EventKind{fleet.Cancelled, fleet.Finished} {
+		t.Run(end.String(), func(t *testing.T) {
+			t.Parallel()
+			server := servertest.Real(t)
+			w, link := newWorld(t, servertest.Client(t, server)), servertest.Relay(t, server)
+			w.add("a")
+			cutOff := w.start(setup{rdb: servertest.Client(t, server, servertest.Via(link)), lease: redislease.Options{TTL: 2 * shortTTL, TakeoverDelay: delay}})
+			first := cutOff.call()
+			link.Refuse()
+			other := w.start(setup{Options: fleet.Options{PollEvery: 10 * time.Millisecond}})
+			second := other.call()
+			if end == fleet.Cancelled {
+				w.must(w.Cancel(t.Context(), "a", "stop"))
+			}
+			second.end(nil)
+			other.skipTo(end)
+			other.shutDown()
+			w.must(other.result())
+			w.must(server.Do("save").Err())
+			server.Kill()
+			w.must(server.Restart())
+
+			link.Resume()
+			first.end(nil)
+			cutOff.expect(fleet.Started, fleet.Superseded)
+			w.wantStats(fleet.Stats{})
+		})
+	}
+}

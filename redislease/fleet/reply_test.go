@@ -60,7 +60,7 @@ func TestReplyOfTheWrongTypeIsAnError(t *testing.T) {
 	check("start", func() error { _, err := s.start(ctx, k, time.Hour, &opts); return err })
 	check("postpone", func() error { _, err := s.postpone(ctx, "a", k.run, time.Hour); return err })
 	check("check", func() error { _, err := s.check(ctx, k, time.Hour, true); return err })
-	check("audit", func() error { _, err := s.audit(ctx, time.Hour, 0); return err })
+	check("audit", func() error { _, err := s.audit(ctx, time.Hour, 0, 0); return err })
 	check("rebuild", func() error { _, _, err := s.rebuild(ctx, "0"); return err })
 	check("advance", func() error { _, err := s.advance(ctx, "permit", "a"); return err })
 	check("restore", func() error { _, err := s.restore(ctx, k, time.Hour, 0, false); return err })

@@ -75,6 +75,8 @@ func (r *run) settleBlame(v result, cause error) string {
 		w.noteRun(r.name, nil)
 	case errors.Is(cause, ErrWorkerFault):
 		w.noteRun(r.name, cause)
+	case v.outcome == outcomeFailed && !v.final && errors.Is(cause, errPermitFailed) && !ownFault(r.lease.Err()):
+		return outcomeInterrupted
 	case v.outcome == outcomeFailed && !v.final:
 		var crash *panicError
 		if !errors.As(cause, &crash) && r.tryWrite() != nil {

@@ -260,7 +260,7 @@ type startReply struct {
 
 func (s *set) start(ctx context.Context, t runID, after time.Duration, opts *Options) (a startReply, err error) {
 	args := []any{s.channel, t.name, t.stamp, t.run, t.token, micros(after), opts.MaxAttempts, micros(opts.takeoverCost())}
-	a.server, err = s.callOn(ctx, startScript, s.keysAnd(s.workedKey), args, func(r *reply.Reader) {
+	a.server, err = s.callOn(ctx, startScript, s.keysAnd(s.workedKey, s.reasons+t.name), args, func(r *reply.Reader) {
 		switch a.word = readWord(r, replyStarted, replyParked, replyStale); a.word {
 		case replyStarted:
 			a.failures = int(r.Int())
@@ -373,13 +373,13 @@ func (s *set) advance(ctx context.Context, permit, name string) (again bool, err
 }
 
 type auditReply struct {
-	at                  int64
-	forgotten, stranded bool
+	at                            int64
+	forgotten, stranded, anySound bool
 }
 
-func (s *set) audit(ctx context.Context, keep time.Duration, last int64) (found auditReply, err error) {
-	err = s.call(ctx, auditScript, s.keysAnd(s.workedKey), []any{keep.Milliseconds(), last}, func(r *reply.Reader) {
-		found = auditReply{at: r.Int(), forgotten: r.Bool(), stranded: r.Bool()}
+func (s *set) audit(ctx context.Context, keep time.Duration, last int64, soundFor time.Duration) (found auditReply, err error) {
+	err = s.call(ctx, auditScript, s.keysAnd(s.workedKey), []any{keep.Milliseconds(), last, micros(soundFor)}, func(r *reply.Reader) {
+		found = auditReply{at: r.Int(), forgotten: r.Bool(), stranded: r.Bool(), anySound: r.Bool()}
 	})
 	return found, err
 }

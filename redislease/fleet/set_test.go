@@ -44,7 +44,7 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 				case "report", "remove":
 					keys = s.keysAnd(s.reasons + "a")
 				case "start":
-					keys = s.keysAnd(s.workedKey)
+					keys = s.keysAnd(s.workedKey, s.reasons+"a")
 				}
 				return s.call(ctx, batch.ForOne("fleet/"+name), keys, args, func(r *reply.Reader) { word = r.Text() })
 			}

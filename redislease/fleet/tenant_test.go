@@ -132,3 +132,33 @@ func lineForAPermitMoves(w *world) {
 	}
 	w.wantAsleep("leaves", 2*never)
 }
+
+// A restart ends a permit, though the name's own lease is taken back.
+func TestLostPermitCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	server := servertest.Real(t)
+	w := newWorld(t, servertest.Client(t, server))
+	w.add("tenant/1")
+	inside := make(chan struct{}, 2)
+	k := w.start(setup{Options: fleet.Options{MaxAttempts: 1}, handler: capped(func(ctx context.Context, _ *redislease.Lease) error {
+		inside <- struct{}{}
+		<-ctx.Done()
+		return ctx.Err()
+	})})
+	servertest.Receive(t, "the first run", inside)
+	server.Kill()
+	w.must(server.RestartEmpty())
+	k.skipTo(fleet.Interrupted)
+	servertest.Receive(t, "the second run", inside)
+}
+
+// A full Redis refuses the permit and takes the report, as when the permit is on a Cluster's dead node.
+func TestPermitOutOfReachCostsNoAttempt(t *testing.T) {
+	w, _, _ := relayed(t)
+	w.add("a")
+	k := w.start(setup{Options: fleet.Options{MaxAttempts: 1}})
+	c := k.call()
+	w.must(w.rdb.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	c.end(fleet.DoWithPermit(c.ctx, "permit", 1, func(context.Context) error { return nil }))
+	k.expect(fleet.Started, fleet.Interrupted)
+}

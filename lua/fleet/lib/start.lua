@@ -1,6 +1,6 @@
--- Brings startRun, whose run has the fields id, token, nextLook and maxAttempts.
+-- Brings startRun, whose run has the fields id, token, nextLook, maxAttempts and reasons.
 
--- include alarms, record, rules, schedule, takeovers
+-- include alarms, reason, record, rules, schedule, takeovers
 
 local function startRun(set, record, run, pace)
   local takeover = record.state == 'running'
@@ -12,6 +12,7 @@ local function startRun(set, record, run, pace)
   end
 
   if takeover then
+    noteTakeover(set, run.reasons, record)
     chargeCrash(record)
   end
   record.run, record.token, record.again = run.id, run.token, false
