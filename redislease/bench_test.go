@@ -3,6 +3,7 @@ package redislease_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -13,8 +14,15 @@ import (
 )
 
 // BenchmarkGrant is for profiling. With -cpu 1, 256 goroutines take their own names.
+// The difference between its two parts is what watching the server costs.
 func BenchmarkGrant(b *testing.B) {
-	c, err := redislease.New(servertest.Client(b, servertest.Real(b)), options{})
+	b.Run("watched", func(b *testing.B) { benchmarkGrant(b, "+info") })
+	b.Run("unwatched", func(b *testing.B) { benchmarkGrant(b, "-info") })
+}
+
+func benchmarkGrant(b *testing.B, rule string) {
+	rdb := servertest.Client(b, servertest.Real(b, "--user", "default", "on", "nopass", "~*", "&*", "+@all", rule))
+	c, err := redislease.New(rdb, options{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -142,6 +142,9 @@ func (s *spread) run() {
 func (s *spread) record(finding error, at time.Time, changes uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if finding != nil && errors.Is(s.finding, ErrSharded) { // a probe that could not tell unsays nothing
+		finding = s.finding
+	}
 	s.finding, s.at, s.changes, s.forgotten = finding, at, changes, false
 	close(s.probing)
 	s.probing = nil

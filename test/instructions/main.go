@@ -132,8 +132,8 @@ func (*recorder) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return 
 func (r *recorder) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		for _, cmd := range cmds {
-			if cmd.Name() != "client" { // which a new connection sends
-				r.commands = append(r.commands, cmd.Args())
+			if args := cmd.Args(); cmd.Name() == "evalsha" { // and not a greeting, or a look at the server
+				r.commands = append(r.commands, args[:len(args)-1]) // without its conditions
 			}
 		}
 		return next(ctx, cmds)
@@ -145,7 +145,7 @@ func (r *recorder) repeat(ctx context.Context, rdb *redis.Client, l load, run st
 	space := keys.New(keys.DefaultPrefix, "lease")
 	send := func(recorded, names, own []any) ([]any, error) {
 		shared := recorded[4 : len(recorded)-len(own)/l.names]
-		return rdb.Do(ctx, slices.Concat(recorded[:2], []any{l.names}, names, shared, own)...).Slice()
+		return rdb.Do(ctx, slices.Concat(recorded[:2], []any{l.names}, names, shared, own, []any{""})...).Slice()
 	}
 	for call := range l.calls {
 		var names, ids, grants []any
