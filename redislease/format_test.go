@@ -49,6 +49,8 @@ func TestFormat1AfterALossOpens(t *testing.T) {
 				r.Errorf("got %+v", got)
 			}
 		}
+		_, err := c.Acquire(r.Context(), "taken back", redislease.WithWaitLimit(50*time.Millisecond)) // a waiter reads e
+		r.is(err, redislease.ErrHeld)
 		for _, name := range []string{"released unknown", "pinned and dead"} {
 			r.release(r.take(c, name))
 			if r.rdb.PTTL(r.Context(), key(name)).Val() < 0 {

@@ -92,11 +92,14 @@ func (r *round) fillCache(policy string) error {
 func (r *round) addToCache(entries int) error {
 	rdb := r.rig.Servers().Redis()
 	defer rdb.Close()
-	value := make([]byte, cacheEntry-100)
-	for range entries {
-		if err := rdb.Set(r.ctx, fmt.Sprint("cache/", history.Now()), value, time.Hour).Err(); err != nil {
-			return fmt.Errorf("fill the cache: %w", err)
-		}
+	pipe, now := rdb.Pipeline(), history.Now()
+	for i := range entries {
+		key := fmt.Sprint("cache/", now, "/", i)
+		pipe.SetRange(r.ctx, key, cacheEntry-100, "x") // which spares sending the value
+		pipe.Expire(r.ctx, key, time.Hour)
+	}
+	if _, err := pipe.Exec(r.ctx); err != nil {
+		return fmt.Errorf("fill the cache: %w", err)
 	}
 	return nil
 }
