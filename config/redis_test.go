@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -111,6 +112,23 @@ func TestTLSWithAClientCertificateAndAnACLUser(t *testing.T) {
 	} {
 		wantError(t, newRedis(t, load(t, yaml+"\nredis.url: rediss://"+s.Addr())).Ping(t.Context()).Err(), want)
 	}
+}
+
+func TestASelfSignedServerIsMetWithTheWaysOut(t *testing.T) {
+	certificates := servertest.Certificates(t)
+	files, err := certificates.WriteFiles(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	url := "redis.url: rediss://" + servertest.Start(t, servers.Config{TLS: certificates}).Addr()
+	own := fmt.Sprintf("\nredis.tls: {cert_file: '%s', key_file: '%s'}", files.Cert, files.Key)
+	_, pythons := config.Load(file(t, url+"?ssl_cert_reqs=none"))
+	for _, err := range []error{pythons, newRedis(t, load(t, url)).Ping(t.Context()).Err()} {
+		if !regexp.MustCompile(`redis.tls.ca_file.*\?skip_verify=true`).MatchString(fmt.Sprint(err)) {
+			t.Errorf("got %v", err)
+		}
+	}
+	work(t, load(t, url+"?skip_verify=true"+own))
 }
 
 func TestBadTLSFiles(t *testing.T) {

@@ -104,18 +104,27 @@ groups:
   - name: fencepost-observer
     rules:
       - alert: FencepostHolderSilent
-        expr: max without (instance) (max_over_time(fencepost_observed_overdue_leases[2m])) > 0
+        expr: max by (job) (max_over_time(fencepost_observed_overdue_leases[2m])) > 0
         labels:
           severity: warning
         annotations:
           summary: "A holder stopped renewing. The log of {{ $labels.job }} names it."
 
       - alert: FencepostLeaseAbandoned
-        expr: max without (instance, state) (max_over_time(fencepost_observed_leases{state="cooling"}[5m])) > 0
+        expr: max by (job) (max_over_time(fencepost_observed_leases{state="cooling"}[5m])) > 0
         labels:
           severity: warning
         annotations:
           summary: "A lease expired without a release. The log of {{ $labels.job }} names it."
+
+      # The look back bridges the gaps between waiters that give up.
+      - alert: FencepostLineStuck
+        expr: max by (job) (max_over_time(fencepost_observed_stuck_lines[2m])) > 0
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A live holder has kept others waiting for minutes. The log of {{ $labels.job }} names it."
 
       - alert: FencepostObserverBlind
         expr: |
@@ -141,14 +150,14 @@ groups:
   - name: fencepost-fleet
     rules:
       - alert: FencepostNamesParked
-        expr: max without (instance) (fencepost_fleet_parked) > 0
+        expr: max by (job, fleet) (fencepost_fleet_parked) > 0
         labels:
           severity: warning
         annotations:
           summary: "Fleet {{ $labels.fleet }} has parked names: {{ $value }}."
 
       - alert: FencepostFleetBehind
-        expr: max without (instance) (fencepost_fleet_lag_seconds) > 300
+        expr: max by (job, fleet) (fencepost_fleet_lag_seconds) > 300
         for: 5m
         labels:
           severity: warning
@@ -160,8 +169,8 @@ groups:
       # "for" above that.
       - alert: FencepostFleetStuck
         expr: |
-          max without (instance) (fencepost_fleet_backlog) > 0
-            and max without (instance) (fencepost_fleet_running) == 0
+          max by (job, fleet) (fencepost_fleet_backlog) > 0
+            and max by (job, fleet) (fencepost_fleet_running) == 0
             unless on (fleet) increase(fencepost_fleet_runs_total[2m]) > 0
         for: 10m
         labels:

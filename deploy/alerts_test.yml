@@ -155,11 +155,11 @@ tests:
   - name: one sighting of a silent holder is one alert, whoever made it
     interval: 15s
     input_series:
-      - series: fencepost_observed_overdue_leases{job="observer",instance="a"}
+      - series: fencepost_observed_overdue_leases{job="observer",instance="a",pod="a"}
         values: 0x20 1 0x30
-      - series: fencepost_observed_overdue_leases{job="observer",instance="b"}
+      - series: fencepost_observed_overdue_leases{job="observer",instance="b",pod="b"}
         values: 0x20 1 0x30
-      - series: fencepost_observed_leases{job="observer",instance="a",state="cooling"}
+      - series: fencepost_observed_leases{job="observer",instance="a",pod="a",state="cooling"}
         values: 0x21 1 0x29
       - series: fencepost_observed_leases{job="observer",instance="a",state="held"}
         values: 9x52
@@ -183,6 +183,28 @@ tests:
           - exp_labels: {job: observer, severity: warning}
             exp_annotations: {summary: "A lease expired without a release. The log of observer names it."}
       - {alertname: FencepostLeaseAbandoned, eval_time: 11m, exp_alerts: []}
+
+  - name: a stuck line is one alert a job, though its waiters come and go
+    interval: 15s
+    input_series:
+      - series: fencepost_observed_stuck_lines{job="observer",instance="a",pod="a"}
+        values: 0x19 1 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1 0x20
+      - series: fencepost_observed_stuck_lines{job="observer",instance="b",pod="b"}
+        values: 0x19 1x16 0x20
+      - series: fencepost_observed_stuck_lines{job="gaps",instance="c"}
+        values: 0x19 1 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1 0x20
+      - series: fencepost_observed_stuck_lines{job="once",instance="d"}
+        values: 0x19 1 0x36
+    alert_rule_test:
+      - {alertname: FencepostLineStuck, eval_time: 7m, exp_alerts: []}
+      - alertname: FencepostLineStuck
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: observer, severity: warning}
+            exp_annotations: {summary: "A live holder has kept others waiting for minutes. The log of observer names it."}
+          - exp_labels: {job: gaps, severity: warning}
+            exp_annotations: {summary: "A live holder has kept others waiting for minutes. The log of gaps names it."}
+      - {alertname: FencepostLineStuck, eval_time: 13m, exp_alerts: []}
 
   - name: the observer is blind when Redis stays down or a lease is unreadable
     interval: 15s
@@ -237,11 +259,11 @@ tests:
   - name: parked names are one alert a fleet, until they are retried
     interval: 15s
     input_series:
-      - series: fencepost_fleet_parked{instance="a",fleet="threads"}
+      - series: fencepost_fleet_parked{instance="a",pod="a",fleet="threads"}
         values: 0x20 2x10 0x10
-      - series: fencepost_fleet_parked{instance="b",fleet="threads"}
+      - series: fencepost_fleet_parked{instance="b",pod="b",fleet="threads"}
         values: 0x20 2x10 0x10
-      - series: fencepost_fleet_parked{instance="a",fleet="mail"}
+      - series: fencepost_fleet_parked{instance="a",pod="a",fleet="mail"}
         values: 0x42
     alert_rule_test:
       - {alertname: FencepostNamesParked, eval_time: 5m, exp_alerts: []}
@@ -255,9 +277,9 @@ tests:
   - name: a fleet is behind when its lag stays high
     interval: 15s
     input_series:
-      - series: fencepost_fleet_lag_seconds{instance="a",fleet="threads"}
+      - series: fencepost_fleet_lag_seconds{instance="a",pod="a",fleet="threads"}
         values: 0+15x50
-      - series: fencepost_fleet_lag_seconds{instance="a",fleet="mail"}
+      - series: fencepost_fleet_lag_seconds{instance="a",pod="a",fleet="mail"}
         values: 200x50
     alert_rule_test:
       - {alertname: FencepostFleetBehind, eval_time: 6m, exp_alerts: []}
@@ -285,27 +307,27 @@ tests:
   - name: a fleet is stuck when nothing runs, but not in backoff, at work or empty
     interval: 15s
     input_series:
-      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="refused"}
+      - series: fencepost_fleet_backlog{job="observer",instance="o",pod="o",fleet="refused"}
         values: 3x70
-      - series: fencepost_fleet_running{job="observer",instance="o",fleet="refused"}
+      - series: fencepost_fleet_running{job="observer",instance="o",pod="o",fleet="refused"}
         values: 0x70
       - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="refused",outcome="failed"}
         values: 7x70
-      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="backoff"}
+      - series: fencepost_fleet_backlog{job="observer",instance="o",pod="o",fleet="backoff"}
         values: 1x70
-      - series: fencepost_fleet_running{job="observer",instance="o",fleet="backoff"}
+      - series: fencepost_fleet_running{job="observer",instance="o",pod="o",fleet="backoff"}
         values: 0x70
       - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="backoff",outcome="failed"}
         values: 0x19 1x19 2x19 3x10
-      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="busy"}
+      - series: fencepost_fleet_backlog{job="observer",instance="o",pod="o",fleet="busy"}
         values: 3x70
-      - series: fencepost_fleet_running{job="observer",instance="o",fleet="busy"}
+      - series: fencepost_fleet_running{job="observer",instance="o",pod="o",fleet="busy"}
         values: 1x70
       - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="busy",outcome="failed"}
         values: 0x70
-      - series: fencepost_fleet_backlog{job="observer",instance="o",fleet="empty"}
+      - series: fencepost_fleet_backlog{job="observer",instance="o",pod="o",fleet="empty"}
         values: 0x70
-      - series: fencepost_fleet_running{job="observer",instance="o",fleet="empty"}
+      - series: fencepost_fleet_running{job="observer",instance="o",pod="o",fleet="empty"}
         values: 0x70
       - series: fencepost_fleet_runs_total{job="worker",instance="w",fleet="empty",outcome="failed"}
         values: 0x70

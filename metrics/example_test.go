@@ -69,7 +69,10 @@ func ExampleObserver() {
 	}
 	// Output:
 	// fencepost_observed_leases
+	// fencepost_observed_longest_hold_seconds
+	// fencepost_observed_longest_wait_seconds
 	// fencepost_observed_overdue_leases
+	// fencepost_observed_stuck_lines
 	// fencepost_observed_waiters
 	// fencepost_observer_partial
 	// fencepost_observer_up

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"sync"
 	"time"
 
@@ -26,6 +27,12 @@ type ObserverOptions struct {
 	// a third of each lease's own TTL, which suits workers that renew at least
 	// every half of it.
 	WarnBefore time.Duration
+	// StuckAfter is how long a name that has waiters may go without a grant before
+	// its line counts as stuck: 2m.
+	StuckAfter time.Duration
+	// LongHeld matches the names that are meant to be held for long, such as a
+	// leader's. Their lines are never stuck, and their holds and waits never the longest.
+	LongHeld *regexp.Regexp
 	// Budget is about how many keys one look examines on each Redis master,
 	// whether or not they are leases: 5,000.
 	Budget int
@@ -57,6 +64,7 @@ type Observer struct {
 
 	up, partial, age                    *prometheus.Desc
 	leases, overdue, remaining, waiting *prometheus.Desc
+	stuck, longestHold, longestWait     *prometheus.Desc
 
 	mu       sync.Mutex // held for a whole look, which timeout bounds; only scrapes wait for it
 	masters  map[string]progress
@@ -86,10 +94,12 @@ func NewObserver(rdb redis.UniversalClient, opts ObserverOptions) (*Observer, er
 	space := keys.New(cmp.Or(opts.Prefix, keys.DefaultPrefix), "lease")
 	return &Observer{
 		scanner: scanner{
-			rdb: rdb, leases: client, prefix: opts.Prefix, space: space,
+			rdb: rdb, leases: client, space: space,
 			pattern:    space.Pattern(opts.NamePrefix),
 			budget:     cmp.Or(opts.Budget, 5000),
 			warnBefore: opts.WarnBefore,
+			stuckAfter: cmp.Or(opts.StuckAfter, 2*time.Minute),
+			longHeld:   opts.LongHeld,
 		},
 		timeout:     cmp.Or(opts.Timeout, 4*time.Second),
 		minInterval: cmp.Or(opts.MinInterval, time.Second),
@@ -102,6 +112,10 @@ func NewObserver(rdb redis.UniversalClient, opts ObserverOptions) (*Observer, er
 		overdue:   newDesc("observed_overdue_leases", "Held leases in Redis with less than WarnBefore left."),
 		remaining: newDesc("observed_min_remaining_seconds", "Least time that any held lease in Redis had left when it was read."),
 		waiting:   newDesc("observed_waiters", "Waiters in line, over all names."),
+
+		stuck:       newDesc("observed_stuck_lines", "Names that have waiters, and no grant for StuckAfter."),
+		longestHold: newDesc("observed_longest_hold_seconds", "Longest time that any holder in Redis has had its name."),
+		longestWait: newDesc("observed_longest_wait_seconds", "Longest time that the first waiter of any line has waited."),
 	}, nil
 }
 
@@ -113,6 +127,8 @@ func (o ObserverOptions) validate() error {
 		return fmt.Errorf("the WarnBefore of %v is below 1ms", o.WarnBefore)
 	case o.Timeout != 0 && o.Timeout < time.Millisecond:
 		return fmt.Errorf("the Timeout of %v is below 1ms", o.Timeout)
+	case o.StuckAfter < 0:
+		return fmt.Errorf("the StuckAfter of %v is negative", o.StuckAfter)
 	case o.MinInterval < 0:
 		return fmt.Errorf("the MinInterval of %v is negative", o.MinInterval)
 	case len(o.NamePrefix) > keys.MaxName:
@@ -134,7 +150,7 @@ func (o *Observer) Close() error {
 
 // Describe implements [prometheus.Collector].
 func (o *Observer) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{o.up, o.partial, o.age, o.leases, o.overdue, o.remaining, o.waiting} {
+	for _, desc := range []*prometheus.Desc{o.up, o.partial, o.age, o.leases, o.overdue, o.remaining, o.waiting, o.stuck, o.longestHold, o.longestWait} {
 		ch <- desc
 	}
 }
@@ -154,6 +170,9 @@ func (o *Observer) Collect(ch chan<- prometheus.Metric) {
 	ch <- gauge(o.leases, float64(v.unreadable), "unreadable")
 	ch <- gauge(o.overdue, float64(v.overdue))
 	ch <- gauge(o.waiting, float64(v.waiters))
+	ch <- gauge(o.stuck, float64(v.stuck))
+	ch <- gauge(o.longestHold, v.longestHold.Seconds())
+	ch <- gauge(o.longestWait, v.longestWait.Seconds())
 	if v.least.set {
 		ch <- gauge(o.remaining, v.least.value.Seconds())
 	}
@@ -219,6 +238,11 @@ func (o *Observer) report(s step) {
 	}
 	if s.unreadable != nil {
 		o.log.Print(slog.LevelWarn, "observer cannot read a lease", slog.Any("error", s.unreadable))
+	}
+	for _, status := range s.stuck {
+		o.log.Print(slog.LevelWarn, "line is not moving",
+			slog.String("name", status.Name), slog.String("owner", status.Owner), slog.Int64("token", status.Token),
+			slog.Duration("held_for", status.HeldFor), slog.Int("waiters", status.Waiters), slog.Duration("waited", status.WaitedFor))
 	}
 	for _, status := range s.suspects {
 		message := "holder has stopped renewing"

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/scan"
 	"github.com/fencepost/fencepost/redislease"
@@ -19,17 +22,21 @@ import (
 // inspected at once. Redis runs one thing at a time, and renewals wait behind it.
 const pageSize = 100
 
+// reprobeAfter bounds how long a proxy that gains a shard, and keeps its connections, can go unnoticed.
+const reprobeAfter = 5 * time.Minute
+
 // scanner walks the leases of one Redis master at a time. It cannot use
 // Client.List, which has no cursor to resume and goes through any number of
 // other keys between two leases.
 type scanner struct {
 	rdb        redis.UniversalClient
 	leases     *redislease.Client
-	prefix     string
 	space      keys.Space
 	pattern    string
 	budget     int
 	warnBefore time.Duration // 0 for a third of each lease's TTL
+	stuckAfter time.Duration
+	longHeld   *regexp.Regexp // or nil
 	closed     atomic.Bool
 }
 
@@ -47,6 +54,7 @@ type step struct {
 	progress
 	whole      bool                // it made a pass by itself
 	suspects   []redislease.Status // overdue or cooling
+	stuck      []redislease.Status // the longest holder of each name whose line is stuck
 	unreadable error               // of one name, which does not stop the pass
 	err        error
 }
@@ -55,7 +63,7 @@ func (s *scanner) masters(ctx context.Context) ([]scan.Master, error) {
 	if s.closed.Load() {
 		return nil, redislease.ErrClosed
 	}
-	return scan.Masters(ctx, s.rdb, s.prefix)
+	return scan.MastersBy(ctx, s.rdb, func() error { return joint.Open(s.leases).ProveOneServer(reprobeAfter) })
 }
 
 // advance reads pages until the pass ends, the budget is spent or stopAt has
@@ -110,7 +118,7 @@ func (s *scanner) readPage(ctx context.Context, m scan.Master, count int, st *st
 			st.current.unreadable++
 			st.unreadable = errs[i]
 		} else if len(holders) > 0 {
-			st.current.waiters += holders[0].Waiters
+			s.countLine(holders, st)
 		}
 		for _, status := range holders {
 			if st.current.count(status, cmp.Or(s.warnBefore, status.TTL/3)) {
@@ -120,6 +128,25 @@ func (s *scanner) readPage(ctx context.Context, m scan.Master, count int, st *st
 	}
 	st.cursor = next
 	return nil
+}
+
+// countLine adds a name's line, and how long it has been held. The line has stood
+// since the name's latest grant, which a waiter that gives up soon cannot hide.
+func (s *scanner) countLine(holders []redislease.Status, st *step) {
+	byAge := func(a, b redislease.Status) int { return cmp.Compare(a.HeldFor, b.HeldFor) }
+	oldest, latest := slices.MaxFunc(holders, byAge), slices.MinFunc(holders, byAge)
+	st.current.waiters += oldest.Waiters
+	if s.longHeld != nil && s.longHeld.MatchString(oldest.Name) {
+		return
+	}
+	if !oldest.Released {
+		st.current.longestHold = max(st.current.longestHold, oldest.HeldFor)
+	}
+	st.current.longestWait = max(st.current.longestWait, oldest.WaitedFor)
+	if oldest.Waiters > 0 && cmp.Or(latest.HeldFor, oldest.WaitedFor) > s.stuckAfter {
+		st.current.stuck++
+		st.stuck = append(st.stuck, oldest)
+	}
 }
 
 // inspect returns a status for each of a name's holders, or the one of a free name.
@@ -137,7 +164,8 @@ func (s *scanner) inspect(ctx context.Context, name string) ([]redislease.Status
 // tally sums up leases as they were when each was read.
 type tally struct {
 	held, cooling, unreadable int
-	overdue, waiters          int
+	overdue, waiters, stuck   int
+	longestHold, longestWait  time.Duration
 	least                     minimum
 }
 
@@ -174,6 +202,8 @@ func (t *tally) add(u tally) {
 	t.unreadable += u.unreadable
 	t.overdue += u.overdue
 	t.waiters += u.waiters
+	t.stuck += u.stuck
+	t.longestHold, t.longestWait = max(t.longestHold, u.longestHold), max(t.longestWait, u.longestWait)
 	if u.least.set {
 		t.least.show(u.least.value)
 	}
@@ -186,6 +216,8 @@ func worse(t, u tally) tally {
 	t.unreadable = max(t.unreadable, u.unreadable)
 	t.overdue = max(t.overdue, u.overdue)
 	t.waiters = max(t.waiters, u.waiters)
+	t.stuck = max(t.stuck, u.stuck)
+	t.longestHold, t.longestWait = max(t.longestHold, u.longestHold), max(t.longestWait, u.longestWait)
 	if u.least.set {
 		t.least.show(u.least.value)
 	}

@@ -75,6 +75,7 @@ func New(rdb redis.UniversalClient, opts Options) (*Client, error) {
 		return nil, fmt.Errorf("redislease: %w", invalid("%v", err))
 	}
 	c.end, c.batcher, c.keeper.Submit = end, batcher, batcher.Submit
+	joint.Open(c).ProveOneServer = batcher.ProveOneServer
 	return c, nil
 }
 

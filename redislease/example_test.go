@@ -39,12 +39,11 @@ func embeddedLeases() (leases *redislease.Client, stop func()) {
 	}
 }
 
-func step(_ context.Context, state []byte) (next []byte, done bool, err error) {
-	next = append(state, '.')
-	return next, len(next) == 3, nil
-}
+func addDot(_ context.Context, state []byte) ([]byte, error) { return append(state, '.'), nil }
 
-func runThread(ctx context.Context, rdb *redis.Client) error {
+func finished(state []byte) bool { return len(state) >= 3 }
+
+func runThread(ctx context.Context, rdb *redis.Client, step func(context.Context, []byte) ([]byte, error)) error {
 	leases, err := redislease.New(rdb, redislease.Options{})
 	if err != nil {
 		return err
@@ -60,8 +59,11 @@ func runThread(ctx context.Context, rdb *redis.Client) error {
 		if err != nil {
 			return err
 		}
-		for state, done := w.Last().Data, false; !done; {
-			if state, done, err = step(ctx, state); err != nil {
+		for state := w.Last().Data; !finished(state); {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if state, err = step(ctx, state); err != nil {
 				return err
 			}
 			// The lease's context outlasts a shutdown, so a finished step is still saved.
@@ -79,12 +81,30 @@ func runThread(ctx context.Context, rdb *redis.Client) error {
 func Example() {
 	rdb, stop := embeddedRedis()
 	defer stop()
-	fmt.Println(runThread(context.Background(), rdb))
+	fmt.Println(runThread(context.Background(), rdb, addDot))
+	fmt.Println(runThread(context.Background(), rdb, addDot)) // a finished thread takes no step
 	// Output:
 	// saved version 1
 	// saved version 2
 	// saved version 3
 	// <nil>
+	// <nil>
+}
+
+// The loop stops when its context ends, even if the step reports no error.
+func Example_interrupted() {
+	rdb, stop := embeddedRedis()
+	defer stop()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	err := runThread(ctx, rdb, func(_ context.Context, state []byte) ([]byte, error) {
+		cancel()
+		return state, nil
+	})
+	fmt.Println(errors.Is(err, context.Canceled))
+	// Output:
+	// saved version 1
+	// true
 }
 
 func ExampleClient_TryAcquire() {

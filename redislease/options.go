@@ -24,7 +24,7 @@ const (
 // NoDelay as Options.TakeoverDelay frees a name as soon as its lease expires.
 const NoDelay time.Duration = -1
 
-// NoLimit, given to WithWaitLimit or WithStallLimit, lifts the client's limit for one call.
+// NoLimit lifts a client's limit for one call, with WithWaitLimit or WithStallLimit.
 const NoLimit time.Duration = math.MaxInt64
 
 // NoReplicas as a Replicas option waits for no replica.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -39,6 +40,9 @@ func TestALossIsAnErrorAndAHeldNameIsNot(t *testing.T) {
 	var got []codes.Code
 	for _, span := range recorder.Ended() {
 		got = append(got, span.Status().Code)
+		if typed := slices.Contains(span.Attributes(), attribute.String("error.type", "lost")); typed != (span.Status().Code == codes.Error) {
+			t.Errorf("a span with %v has %v", span.Status(), span.Attributes())
+		}
 	}
 	if want := []codes.Code{codes.Unset, codes.Unset, codes.Error}; !slices.Equal(got, want) {
 		t.Errorf("the spans ended with %v, want %v", got, want)

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -22,7 +23,27 @@ func spans(tracer trace.Tracer) func(context.Context, string, string) func(int64
 			span.SetAttributes(attribute.Int64("fencepost.token", token))
 			if err != nil && !errors.Is(err, redislease.ErrHeld) { // that is an answer, not a fault
 				span.SetStatus(codes.Error, err.Error())
+				span.SetAttributes(attribute.String("error.type", errorType(err)))
 			}
 		}
 	}
+}
+
+// errorType gives one of a few values, as OpenTelemetry's conventions ask.
+func errorType(err error) string {
+	switch {
+	case errors.Is(err, fencedstore.ErrUnknownOutcome):
+		return "unknown_outcome"
+	case errors.Is(err, fencedstore.ErrFenced):
+		return "fenced"
+	case errors.Is(err, redislease.ErrLost):
+		return "lost"
+	case errors.Is(err, redislease.ErrUnavailable):
+		return "unavailable"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	case errors.Is(err, context.Canceled):
+		return "cancelled"
+	}
+	return "_OTHER"
 }

@@ -84,6 +84,16 @@ func (s *spread) prove() error {
 	return s.since(time.Now().Add(-trustFor))
 }
 
+// ProveOneServer returns what a Probe would, outside a Cluster. It sends none while a finding
+// that is no older than maxAge speaks for every connection.
+func (b *Batcher) ProveOneServer(maxAge time.Duration) error {
+	s := b.only.spread
+	if current, _ := s.current(); current {
+		return s.since(time.Now().Add(-maxAge))
+	}
+	return s.since(time.Now())
+}
+
 // sharded reports whether a probe that began since a time saw several servers.
 func (s *spread) sharded(since time.Time) bool { return errors.Is(s.since(since), ErrSharded) }
 

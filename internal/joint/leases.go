@@ -2,6 +2,7 @@ package joint
 
 import (
 	"context"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -13,6 +14,8 @@ type Leases[Option any] struct {
 	Carry func(*Job) Option
 	// Expire ends the client's leases on a name as their deadline would, and returns them.
 	Expire func(name string) []Lease
+	// ProveOneServer is that of its batcher.
+	ProveOneServer func(maxAge time.Duration) error
 
 	// Some of its options, which a fleet shares.
 	Replicas      int

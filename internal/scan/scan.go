@@ -24,10 +24,15 @@ type Master struct {
 // Masters returns every server that holds keys, or says why it cannot. Its
 // probe for a sharding proxy uses keys under prefix.
 func Masters(ctx context.Context, rdb redis.UniversalClient, prefix string) ([]Master, error) {
+	return MastersBy(ctx, rdb, func() error { return batch.Probe{Prefix: prefix}.Run(ctx, rdb) })
+}
+
+// MastersBy is Masters for a caller that may know the probe's finding already.
+func MastersBy(ctx context.Context, rdb redis.UniversalClient, probe func() error) ([]Master, error) {
 	return pause.Within(ctx, func() ([]Master, error) {
 		nodes, isCluster, err := batch.Masters(ctx, rdb)
 		if !isCluster {
-			if err := (batch.Probe{Prefix: prefix}).Run(ctx, rdb); err != nil && !errors.Is(err, batch.ErrUnproven) {
+			if err := probe(); err != nil && !errors.Is(err, batch.ErrUnproven) {
 				return nil, fmt.Errorf("cannot scan every server: %w", err)
 			}
 			return []Master{{Client: rdb}}, nil

@@ -101,11 +101,15 @@ type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
 func (c connection) encrypt(config **tls.Config, dial *dialer, timeout time.Duration) (err error) {
 	fromURL := *config
 	read := func() (*tls.Config, error) { return c.readTLS(fromURL) }
-	if *config, err = read(); c.tls && c.caFile+c.certFile != "" {
+	if *config, err = read(); c.tls {
 		current := rereader(*config, read)
 		*dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			const goRedisDefault = 5 * time.Second
-			return redis.NewDialer(&redis.Options{DialTimeout: cmp.Or(timeout, goRedisDefault), TLSConfig: current()})(ctx, network, addr)
+			conn, err := redis.NewDialer(&redis.Options{DialTimeout: cmp.Or(timeout, goRedisDefault), TLSConfig: current()})(ctx, network, addr)
+			if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+				return nil, fmt.Errorf("%w; %s", err, selfSignedAdvice)
+			}
+			return conn, err
 		}
 	}
 	return err

@@ -25,6 +25,9 @@ var (
 	plainSQLURL  = regexp.MustCompile(`^[\w+]+://([^\s@/?#:]*:[^\s@/?#]*@|[\w.-]+@)?([\w.-]*|\[[\w:]+\])(:\d+)?(/[\w./-]*)?(\?[^\s@#]*)?$`)
 )
 
+const selfSignedAdvice = "for a self-signed server, set redis.tls.ca_file to its certificate, and redis.tls.server_name if that has another name; " +
+	"or end a rediss:// URL with ?skip_verify=true, which lets anyone on the network pose as the server"
+
 // otherForms are how other clients write an address. They disagree over details,
 // such as whose password a Sentinel URL holds, so these get advice and no guess.
 var otherForms = []struct {
@@ -37,6 +40,8 @@ var otherForms = []struct {
 		"this is a StackExchange.Redis string: write host:port,password=...,ssl=True as redis.url: rediss://host:port, and set redis.password"},
 	{regexp.MustCompile(`(?i)^[\w+-]*cluster[\w+-]*://`),
 		"this is another client's form for Cluster: use redis:// or rediss:// in redis.url, and set redis.cluster: true"},
+	{regexp.MustCompile(`(?i)\?(.*&)?(ssl_cert_reqs|ssl_check_hostname|ssl_ca_\w+|rejectunauthorized|verifypeer|insecure\w*)=`),
+		"this is another client's option for certificates: " + selfSignedAdvice},
 	{regexp.MustCompile(`(?i)\?(.*&)?(password|user(name)?|ssl\w*|tls)=`),
 		"credentials and TLS are not options after ?: write rediss://user:password@host:port, and see the redis.tls keys"},
 	{regexp.MustCompile(`(?i)^(/|redis[+-](unix|socket):)`), "a socket goes in redis.url, as unix:///run/redis.sock"},

@@ -9,15 +9,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/redislease"
 )
 
 func (a *app) revokeCommand() *cobra.Command {
 	var token int64
 	cmd := &cobra.Command{
 		Use:   "revoke NAME --token N",
-		Short: "Make a holder's next renewal fail",
-		Long: `Make a holder's next renewal fail. The name is free once the holder releases it,
-or else after its expiry and takeover delay.
+		Short: "End a holder's lease, or a finished one's minimum hold",
+		Long: `End a holder's lease. It learns at once, or without Pub/Sub at its next renewal. The name
+is free once the holder releases it, or else after its expiry and takeover delay.
+If the lease is over already, this ends what is left of its minimum hold.
 
 The token, which show prints, picks the holder: if the name has moved on, nothing is revoked.`,
 		Args: cobra.MatchAll(oneName, func(cmd *cobra.Command, _ []string) error {
@@ -38,7 +40,11 @@ The token, which show prints, picks the holder: if the name has moved on, nothin
 					Revoked bool  `json:"revoked"`
 				}{newJSONName(args[0]), token, true})
 			}
-			_, err := fmt.Fprintf(a.stdout, "Revoked token %d of %s. Its holder learns of it at its next renewal.\n", token, cell(args[0]))
+			var next string
+			if s, err := c.leases.Inspect(ctx, args[0]); err == nil && (s.Token == token || s.State == redislease.Free) {
+				next = " " + outlook(s)
+			}
+			_, err := fmt.Fprintf(a.stdout, "Revoked token %d of %s.%s\n", token, cell(args[0]), next)
 			return err
 		}),
 	}

@@ -55,7 +55,7 @@ Exit status: 0 success, 1 failure, 2 bad usage or configuration; run has more.`,
 	flags.StringVar(&a.configPath, "config", "", "YAML configuration `FILE` (default $FENCEPOST_CONFIG)")
 	flags.StringVar(&a.redisURL, "redis", "", "Redis `URL`, or host:port")
 	flags.StringVar(&a.sqlURL, "sql", "", "`URL` of the SQL database")
-	flags.StringVar(&a.prefix, "prefix", "", "`PREFIX` of the Redis keys (default fencepost)")
+	flags.StringVar(&a.prefix, "prefix", "", "`PREFIX` of the Redis keys, and of the SQL tables and functions (default fencepost)")
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
 	flags.Var((*units.Duration)(&a.timeout), "timeout", "how long to wait for Redis or the database to answer; 0 for no limit")
 	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml") // the flag exists

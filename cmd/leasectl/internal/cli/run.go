@@ -65,7 +65,7 @@ Exit status: the command's own, or 128 plus the signal that ended it; otherwise
 		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd, flags, args[0], args[1:]) },
 	}
 	flags.declare(cmd)
-	cmd.Flags().Var((*units.Duration)(&flags.wait), "wait", "give up after waiting this long; 0 tries once (default no limit)")
+	cmd.Flags().Var((*units.Duration)(&flags.wait), "wait", "give up after waiting this long; 0 tries once (default lease.wait_limit)")
 	cmd.Flags().Var((*units.Duration)(&flags.minHold), "min-hold", "keep the name from others for this long after the grant; with --wait 0, a scheduled job runs once")
 	cmd.Flags().Uint8VarP(&flags.heldStatus, "conflict-exit-code", "E", statusHeld, "exit with status `N` if the name is still held when --wait runs out; 0 also prints nothing")
 	cmd.Flags().BoolVar(&flags.shared, "shared", false, "hold the name with other readers, and never with a writer; raises no fence")

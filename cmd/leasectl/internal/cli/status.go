@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -22,6 +23,9 @@ type jsonStatus struct {
 	Limit           int    `json:"limit"`
 	Slot            int    `json:"slot"`
 	Released        bool   `json:"released"`
+	HeldMS          int64  `json:"held_ms"`
+	FirstWaiter     string `json:"first_waiter"`
+	WaitedMS        int64  `json:"waited_ms"`
 }
 
 func newJSONStatus(s redislease.Status) jsonStatus {
@@ -30,15 +34,16 @@ func newJSONStatus(s redislease.Status) jsonStatus {
 		Token: s.Token, Owner: s.Owner, Label: s.Label,
 		RemainingMS: s.Remaining.Milliseconds(), TakeoverDelayMS: s.TakeoverDelay.Milliseconds(), Waiters: s.Waiters,
 		HolderCount: s.Holders, Limit: s.Limit, Slot: s.Slot, Released: s.Released,
+		HeldMS: s.HeldFor.Milliseconds(), FirstWaiter: s.FirstWaiter, WaitedMS: s.WaitedFor.Milliseconds(),
 	}
 }
 
 // statusRow lays out list and watch. Its widths are fixed so that rows can be
 // printed as they come, and the texts of any length are last.
-const statusRow = "%-7s  %-16s  %8s  %7s  %-24s  %-24s  %s\n"
+const statusRow = "%-7s  %-16s  %8s  %8s  %7s  %8s  %-24s  %-24s  %s\n"
 
 func statusHeader() string {
-	return fmt.Sprintf(statusRow, "STATE", "TOKEN", "LEFT", "WAITERS", "NAME", "OWNER", "LABEL")
+	return fmt.Sprintf(statusRow, "STATE", "TOKEN", "HELD", "LEFT", "WAITERS", "WAITED", "NAME", "OWNER", "LABEL")
 }
 
 func statusLine(s redislease.Status) string {
@@ -49,7 +54,15 @@ func statusLine(s redislease.Status) string {
 	if s.Holders > 1 {
 		owner += fmt.Sprintf(" (1 of %d)", s.Holders)
 	}
-	return fmt.Sprintf(statusRow, stateWord(s), token, left, strconv.Itoa(s.Waiters), cell(s.Name), owner, cell(s.Label))
+	return fmt.Sprintf(statusRow, stateWord(s), token, age(s.HeldFor), left, strconv.Itoa(s.Waiters), age(s.WaitedFor), cell(s.Name), owner, cell(s.Label))
+}
+
+// age is how long something has lasted, where 0 is nothing or not known.
+func age(d time.Duration) string {
+	if d == 0 {
+		return "-"
+	}
+	return rounded(d)
 }
 
 func stateWord(s redislease.Status) string {
@@ -68,9 +81,12 @@ func outlook(s redislease.Status) string {
 	case s.Released:
 		return fmt.Sprintf("Its holder has released it. The minimum hold ends in %s.", rounded(s.Remaining))
 	case s.State == redislease.Held && s.Revoked:
-		return fmt.Sprintf("Revoked: the holder's next renewal fails. The name is free when it releases, or else in %s.", free)
+		return fmt.Sprintf("Its holder is told to stop, at once where there is Pub/Sub. The name is free when it releases, or else in %s.", free)
 	case s.State == redislease.Held && s.Provisional:
 		return fmt.Sprintf("Just handed to a waiter. If that waiter has stopped, the name is free in %s.", free)
+	case s.State == redislease.Held && s.Waiters > 0 && s.HeldFor > s.TTL:
+		return fmt.Sprintf("Held for as long as the holder renews. If it has hung, 'leasectl revoke' with --token %d frees the name within %s.",
+			s.Token, rounded(s.TTL+s.TakeoverDelay))
 	case s.State == redislease.Held:
 		return fmt.Sprintf("Held for as long as the holder renews. If it has stopped, the name is free in %s.", free)
 	case s.State == redislease.Cooling:

@@ -22,6 +22,8 @@ func TestVerdicts(t *testing.T) {
 		{version(t.Context(), info{"redis_version": "6.0.9"}), Warn, "Upgrade"},
 		{version(t.Context(), info{"redis_version": "10.0.0"}), OK, "Redis 10"},
 		{version(t.Context(), info{"redis_version": "7.2.4", "valkey_version": "8.1.3"}), OK, "Valkey 8.1.3"},
+		{version(t.Context(), info{"redis_version": "4.0.0", "kvrocks_version": "2.13.0"}), OK, "Kvrocks 2.13.0"},
+		{version(t.Context(), info{"redis_version": "7.4.3", "garnet_version": "1.0.80"}), Warn, "--lua-transaction-mode"},
 		{server{}.eviction(info{"maxmemory_policy": "noeviction", "maxmemory": "100", "used_memory": "95"}, true), Warn, "95%"},
 		{judgeClock(-5*s, ms), Warn, "5s behind"},
 		{judgeClock(2*s, 1500*ms), OK, "2s ahead"},

@@ -99,6 +99,13 @@ func version(_ context.Context, fields info) Finding {
 	if valkey := fields["valkey_version"]; valkey != "" {
 		return finding(OK, "Valkey "+valkey, "")
 	}
+	if garnet := fields["garnet_version"]; garnet != "" {
+		return finding(Warn, "Garnet "+garnet+" runs scripts atomically only with LuaTransactionMode, which is off by default: without it two grants can interleave",
+			"Make sure that it is started with --lua --lua-transaction-mode, since doctor cannot tell.")
+	}
+	if kvrocks := fields["kvrocks_version"]; kvrocks != "" { // whose redis_version says nothing of its scripts
+		return finding(OK, "Kvrocks "+kvrocks+", which the checks of leases and checkpoints judge", "")
+	}
 	name := "Redis " + fields["redis_version"]
 	var major, minor int
 	if _, err := fmt.Sscanf(fields["redis_version"], "%d.%d", &major, &minor); err != nil {
