@@ -131,7 +131,7 @@ func TestRedirectToAMasterThatTheMapLacksIsAnOutage(t *testing.T) {
 	slow(t)
 	d := clusterOf(t, servers.ClusterConfig{Replicas: 1, NodeTimeout: never})
 	old, replicas := d.shard(t, "job")
-	slots := of(servertest.Client(t, old).ClusterSlots(t.Context()).Result()).must(t)
+	slots := of(servertest.Client(t, old).ClusterSlots(t.Context()).Result()).must(t) //nolint:staticcheck // go-redis's option takes this form
 	a := newService(t, servertest.ClusterClient(t, d.cluster, func(o *redis.ClusterOptions) {
 		o.ClusterSlots = func(context.Context) ([]redis.ClusterSlot, error) { return slots, nil }
 	}), redislease.Options{})
