@@ -32,7 +32,7 @@ func TestEveryKeyTakesEffectFromTheEnvironmentAlone(t *testing.T) {
 		"fleet.concurrency": "4", "fleet.max_attempts": "3", "fleet.backoff": "10m", "fleet.max_backoff": "1h",
 		"fleet.takeover_rate": "0.5", "fleet.grace": "7s", "fleet.poll_every": "2s", "fleet.replicas": "none",
 		"log.level": "debug", "log.format": "json",
-		"bench.scenario": "solo,zombie", "bench.workers": "7", "bench.clients": "6", "bench.names": "5", "bench.permits": "4", "bench.hold": "0s", "bench.duration": "4s",
+		"bench.scenario": "solo,zombie", "bench.workers": "7", "bench.clients": "6", "bench.names": "5", "bench.permits": "4", "bench.hold": "0s", "bench.cohort": "5ms", "bench.duration": "4s",
 		"bench.payload": "3B", "bench.latency": "2ms", "bench.unfenced": "true", "bench.server": "miniredis", "bench.html": "a.html", "bench.json": "true",
 	}
 	setEnv(t, common)
@@ -69,7 +69,7 @@ func TestEveryKeyTakesEffectFromTheEnvironmentAlone(t *testing.T) {
 			t.Errorf("%s is not tested", setting.Key)
 		}
 	}
-	if bench := s.Bench(); len(bench) != 13 || bench[1] != (settings.Setting{Key: "workers", Value: "7", Layer: settings.FromEnv, Source: "FENCEPOST_BENCH_WORKERS"}) {
+	if bench := s.Bench(); len(bench) != 14 || bench[1] != (settings.Setting{Key: "workers", Value: "7", Layer: settings.FromEnv, Source: "FENCEPOST_BENCH_WORKERS"}) {
 		t.Errorf("bench section: %#v", bench)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/fencepost/fencepost/config"
 	"github.com/fencepost/fencepost/internal/settings"
 	"github.com/fencepost/fencepost/internal/units"
+	"github.com/fencepost/fencepost/redislease"
 )
 
 const usage = `Usage: bench [flags]
@@ -27,6 +28,7 @@ Scenarios:
   solo     one worker acquires and releases
   spread   each worker acquires and releases its own name
   contend  workers fight over names, and each holder adds one to a checkpoint
+  update   the same with fencepost.Update, on own names unless --names is given
   readers  workers share a name, and one in eight takes it alone
   permits  workers take turns at the permits of a name
   zombie   holders are cut off past their lease, and then write
@@ -37,10 +39,13 @@ Flags:
   --scenario LIST  scenarios, separated by commas (contend,zombie)
   --workers N      goroutines (64; zombie 4)
   --clients N      clients that they share, each with its own connections
-                   (1; contend, readers and permits 8)
-  --names N        names to fight over in contend (1), or to hold in renew (1000)
+                   (1, or 8 where workers share names)
+  --names N        names to fight over in contend (1) and update, or to hold in
+                   renew (1000)
   --hold D         how long a holder keeps the name (0s; contend 1ms;
                    readers and permits 5ms)
+  --cohort D       the turn in which a client's waiters share a grant, up to 1s
+                   (lease.cohort, or 0s)
   --permits N      holders of a name in permits (8)
   --duration D     the length of each scenario (3s)
   --payload SIZE   the size of a checkpoint (8B; store 4KiB, renew 1MiB)
@@ -63,6 +68,7 @@ type flags struct {
 	scenarios, server, html string
 	config, redis           string
 	json, version           bool
+	cohort                  *time.Duration
 
 	set   *flag.FlagSet
 	given map[string]bool // on the command line
@@ -79,6 +85,13 @@ func parseFlags(args []string) (*flags, error) {
 	f.set.Func("hold", "", func(text string) error {
 		f.Hold = new(time.Duration)
 		return (*units.Duration)(f.Hold).Set(text)
+	})
+	f.set.Func("cohort", "", func(text string) error {
+		f.cohort = new(time.Duration)
+		if err := (*units.Duration)(f.cohort).Set(text); err != nil {
+			return err
+		}
+		return redislease.Options{Cohort: *f.cohort}.Validate()
 	})
 	f.set.Func("duration", "", func(text string) (err error) {
 		if f.Duration, err = units.ParseDuration(text); err == nil && f.Duration <= 0 {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -109,6 +110,7 @@ func (j *job) prepare() error {
 	}
 
 	lease.Prefix, lease.Logger = target.NewPrefix(lease.Prefix), j.settings.NewLogger(j.console)
+	lease.Cohort = *cmp.Or(j.cohort, &lease.Cohort)
 	store.Prefix, store.Logger = lease.Prefix, lease.Logger
 	store.KeepFor, store.FenceFor = leftoversLast, leftoversLast
 	if j.private() {

@@ -281,3 +281,18 @@ func TestOnASharedCluster(t *testing.T) {
 	c := servertest.Cluster(t, servers.ClusterConfig{})
 	runsShared(t, c.Nodes, c.Nodes, fmt.Sprintf("addrs: '%s', cluster: true", strings.Join(c.Nodes.Addrs(), ",")))
 }
+
+func TestCohortIsUsedAndShown(t *testing.T) {
+	t.Parallel()
+	r := bench(t, "--scenario", "contend,update", "--names", "1", "--workers", "8", "--clients", "2", "--cohort", "20ms", "--duration", "200ms", "--json").report(t, 0)
+	for _, res := range r.Results {
+		if res.CohortMS != 20 || res.Saves != res.Grants {
+			t.Errorf("got %+v", res)
+		}
+	}
+	for _, turn := range []string{"2s", "-1ms"} {
+		if got := bench(t, "--cohort", turn); got.code != exitUsage || !strings.Contains(got.stderr, "cohort") {
+			t.Errorf("a turn of %s: %+v", turn, got)
+		}
+	}
+}

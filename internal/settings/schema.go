@@ -78,6 +78,7 @@ func (s *Settings) schema(options []Key) []Key {
 		{name: "bench.names", set: check(Count(1))},
 		{name: "bench.permits", set: check(Count(1))},
 		{name: "bench.hold", set: check(Duration)},
+		{name: "bench.cohort", set: check(Duration)},
 		{name: "bench.duration", set: check(Period)},
 		{name: "bench.payload", set: check(Size(0))},
 		{name: "bench.latency", set: check(Duration)},

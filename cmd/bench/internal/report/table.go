@@ -65,6 +65,7 @@ func (r Report) table() [][]string {
 	line("names", func(res scenario.Result) (string, bool) { return load.Whole(int64(res.Names)), true })
 	line("permits", func(res scenario.Result) (string, bool) { return load.Whole(int64(res.Permits)), res.Permits > 0 })
 	line("hold, ms", func(res scenario.Result) (string, bool) { return load.Figure(res.HoldMS), res.HoldMS > 0 })
+	line("cohort, ms", func(res scenario.Result) (string, bool) { return load.Figure(res.CohortMS), res.CohortMS > 0 })
 	line("payload", func(res scenario.Result) (string, bool) {
 		return units.FormatSize(res.PayloadBytes), res.PayloadBytes > 0
 	})

@@ -51,13 +51,18 @@ func (r *run) openCounter(store fencedstore.Store, lease *redislease.Lease, l *l
 	if err != nil {
 		return nil, err
 	}
-	data := writer.Last().Data
-	c := &counter{run: r, ledger: l, writer: writer, value: counterOf(data), data: data}
+	c := r.newCounter(l, writer.Last().Data)
+	c.writer = writer
+	return c, nil
+}
+
+func (r *run) newCounter(l *load.Ledger, data []byte) *counter {
+	c := &counter{run: r, ledger: l, value: counterOf(data), data: data}
 	if len(data) != r.Payload {
 		c.data = make([]byte, r.Payload)
 		_, _ = rand.Read(c.data) // never fails
 	}
-	return c, nil
+	return c
 }
 
 // next returns the checkpoint that follows the one this holder last saw.
@@ -70,12 +75,17 @@ func (c *counter) next() []byte {
 func (c *counter) increment() error {
 	since := time.Now()
 	_, err := c.writer.Save(c.run.calls, c.next())
+	c.saved(since, err)
+	return err
+}
+
+// saved enters the outcome of a save of next that began at since.
+func (c *counter) saved(since time.Time, err error) {
 	c.wrote(err)
 	if err == nil {
 		c.run.saves.Record(time.Since(since))
 		c.run.progress.Saves.Add(1)
 	}
-	return err
 }
 
 // wrote enters the outcome of a write of next in the ledger. Any error but an

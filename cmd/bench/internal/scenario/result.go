@@ -16,6 +16,7 @@ type Result struct {
 	Names        int     `json:"names"`
 	Permits      int     `json:"permits,omitempty"`
 	HoldMS       float64 `json:"hold_ms,omitempty"`
+	CohortMS     float64 `json:"cohort_ms,omitempty"`
 	PayloadBytes int     `json:"payload_bytes,omitempty"`
 	Unfenced     bool    `json:"unfenced,omitempty"`
 	Seconds      float64 `json:"seconds"`

@@ -74,7 +74,7 @@ type Scenario struct {
 
 // Names lists the scenarios.
 func Names() []string {
-	return []string{"solo", "spread", "contend", "readers", "permits", "zombie", "renew", "store"}
+	return []string{"solo", "spread", "contend", "update", "readers", "permits", "zombie", "renew", "store"}
 }
 
 // Plan settles the scenarios in a comma-separated list, for a store whose
@@ -144,6 +144,12 @@ func (o Options) settle(name string) Scenario {
 	case "contend":
 		s.work, s.Clients, s.Names = takeTurns, cmp.Or(o.Clients, 8), min(cmp.Or(o.Names, 1), s.Workers)
 		s.Hold, s.Payload = hold(time.Millisecond), payload(0)
+	case "update":
+		s.work, s.Names = takeTurns, min(cmp.Or(o.Names, s.Workers), s.Workers)
+		s.Hold, s.Payload = hold(0), payload(0)
+		if s.Names < s.Workers {
+			s.Clients = cmp.Or(o.Clients, 8)
+		}
 	case "readers", "permits":
 		s.work, s.Clients, s.Names = takeTurns, cmp.Or(o.Clients, 8), min(cmp.Or(o.Names, 1), s.Workers)
 		s.Hold = hold(5 * time.Millisecond)

@@ -63,6 +63,7 @@ func TestEachScenarioHoldsAndMeasuresItsOwnThing(t *testing.T) {
 		"solo":    func(r Result) bool { return r.Workers == 1 && r.Wait != nil && r.Saves == 0 },
 		"spread":  func(r Result) bool { return r.Names == 5 && r.Grants >= 5 && r.Fairness > 0 },
 		"contend": func(r Result) bool { return r.Names == 2 && r.Saves == r.Grants && r.Wait != nil },
+		"update":  func(r Result) bool { return r.Names == 2 && r.Saves == r.Grants && r.Wait != nil && r.Save != nil },
 		"readers": func(r Result) bool { return r.Names == 2 && r.Grants >= 5 && r.Saves == 0 },
 		"permits": func(r Result) bool { return r.Permits == 8 && r.Grants >= 5 && r.Wait != nil },
 		"zombie":  func(r Result) bool { return r.StaleTried > 0 },
@@ -110,13 +111,15 @@ func TestUnfencedWritesLetZombiesThrough(t *testing.T) {
 	})
 }
 
-func TestASplitBrainFailsEveryCheckOfContend(t *testing.T) {
+func TestASplitBrainFailsEveryCheckOfContendAndUpdate(t *testing.T) {
 	t.Parallel()
-	env := on(servertest.Mini(t), servertest.Mini(t))
-	env.Lease.Tokens = redislease.TokensCounter
-	res := play(t, "contend", Options{Workers: 4, Clients: 2, Hold: new(100 * time.Millisecond), Duration: time.Second}, env)
-	if res.Overlaps == 0 || res.TokensNotGrown == 0 || res.LostIncrements == 0 {
-		t.Errorf("a check missed it: %+v", res.Findings)
+	for _, name := range []string{"contend", "update"} {
+		env := on(servertest.Mini(t), servertest.Mini(t))
+		env.Lease.Tokens = redislease.TokensCounter
+		res := play(t, name, Options{Workers: 4, Clients: 2, Names: 1, Hold: new(100 * time.Millisecond), Duration: time.Second}, env)
+		if res.Overlaps == 0 || res.TokensNotGrown == 0 || res.LostIncrements == 0 {
+			t.Errorf("a check of %s missed it: %+v", name, res.Findings)
+		}
 	}
 }
 

@@ -19,8 +19,8 @@ const (
 	writerEvery = 8
 )
 
-// takeTurns is solo, spread, contend, readers and permits: each worker takes its name,
-// holds it, gives it back and asks again. In contend it also increments the name's counter.
+// takeTurns is solo, spread, contend, update, readers and permits: each worker takes its name,
+// holds it, gives it back and asks again. In contend and update it also increments the name's counter.
 //
 // A run that simply began and ended by the clock would favour the workers that
 // started first and those served last, however fair the lock. So it begins with
@@ -42,6 +42,13 @@ func takeTurns(r *run) error {
 		}
 	}
 
+	turn := r.takeTurn
+	if r.Name == "update" {
+		turn = r.update
+	}
+	if r.Payload > 0 { // the other kinds of lease form no cohort, nor do workers with their own names
+		r.result.CohortMS = load.Millis(r.env.Lease.Cohort)
+	}
 	var (
 		started = make(chan struct{})
 		workers sync.WaitGroup
@@ -55,7 +62,7 @@ func takeTurns(r *run) error {
 				<-started
 			}
 			for first := true; r.asking.Err() == nil && quotas[name].ask(!first && r.timeIsUp()); first = false {
-				r.takeTurn(worker, c, &r.ledgers[name], started)
+				turn(worker, c, &r.ledgers[name], started)
 			}
 		})
 	}
