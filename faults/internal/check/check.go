@@ -62,7 +62,11 @@ func History(ops []history.Op, rules Rules) ([]Violation, error) {
 		if !rules.Promises.Has(Fencing) {
 			continue
 		}
-		calls, repeats := storeOps(byName[name], rules.DirtyReads)
+		if rules.Promises.Has(Exclusion) && !rules.DirtyReads {
+			found = append(found, overtakenUpdates(byName[name])...)
+		}
+		known, unseenFences := withUpdatesFences(byName[name])
+		calls, repeats := storeOps(known, rules.DirtyReads || unseenFences)
 		found = append(found, repeats...)
 		if broken, err = search(calls, storeStep, rules.Timeout); err != nil {
 			return found, fmt.Errorf("check the checkpoints of %q: %w", name, err)

@@ -14,6 +14,8 @@ type fault struct {
 	layout     rig.Layout
 	replicas   int  // Options.Replicas, of leases and of the Redis store
 	twoMasters bool // both grant leases for a second or two, which a lease must outlast
+	updates    bool // workers take the aimed names mostly by Update, and in cohorts
+	counter    bool // with TokensCounter, under which only its block keeps a successor above a cohort
 	once       bool // it uses up its rig, or takes many seconds
 
 	// inject returns once the fault has been seen to bite, and is over. Recovery
@@ -104,6 +106,16 @@ var catalog = []fault{
 	{name: "kinds-lose-replies", what: "Every kind of lease: black hole for replies", promises: check.AllKinds, inject: loseReplies},
 	{name: "kinds-sentinel-acked", what: "Every kind of lease: Sentinel failover to a lagging replica, with `Replicas: 1`", promises: check.AllKinds, layout: sentinel, replicas: 1, once: true, inject: lagAndKillUnacknowledged},
 	{name: "kinds-cluster-acked", what: "Every kind of lease: Cluster master killed, with `Replicas: 1`", promises: check.AllKinds, layout: cluster, replicas: 1, once: true, inject: killMaster},
+
+	{name: "update-stop-holder", what: "`Update` in cohorts: SIGSTOP of a holder", promises: check.All, updates: true, inject: stopHolder},
+	{name: "update-kill-holder", what: "`Update` in cohorts: SIGKILL of a holder, with `TokensCounter`", promises: check.All, updates: true, counter: true, inject: killHolder},
+	{name: "update-lose-replies", what: "`Update` in cohorts: black hole for replies", promises: check.All, updates: true, inject: loseReplies},
+	{name: "update-drop-reply", what: "`Update` in cohorts: reply lost after the script ran", promises: check.All, updates: true, inject: dropReply},
+	{name: "update-repeat-request", what: "`Update` in cohorts: request delivered twice", promises: check.All, updates: true, inject: repeatRequest},
+	{name: "update-restart-durable", what: "`Update` in cohorts: Redis restarted, with `appendfsync always`", promises: check.All, layout: durable, updates: true, once: true, inject: restartDurable},
+	{name: "update-pg-restart-empty", what: "`Update` in cohorts, on PostgreSQL: Redis killed, without persistence", promises: check.All, layout: postgres, updates: true, once: true, inject: restartEmpty},
+	{name: "update-sentinel-lagging", what: "`Update` in cohorts: Sentinel failover to a lagging replica", promises: check.All, layout: sentinel, updates: true, once: true, inject: lagAndKill},
+	{name: "update-cluster-acked", what: "`Update` in cohorts: Cluster master killed, with `Replicas: 1`", promises: check.All, layout: cluster, replicas: 1, updates: true, once: true, inject: killMaster},
 }
 
 // losesUnacknowledged reports whether a master can fail with writes that were still waiting for its replicas.

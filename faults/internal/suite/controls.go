@@ -24,6 +24,8 @@ var controls = []control{
 	{worker.MixedShards, "sharding-proxy", check.Exclusion | check.Fencing},
 	{worker.NoSettling, "restart-empty", check.Exclusion},
 	{worker.NoLimit, "kinds-kill-holder", check.L1},
+	{worker.NoBlock, "update-kill-holder", check.L2},
+	{worker.NoVerdict, "update-stop-holder", check.L1},
 }
 
 // controlRounds is how many rounds a control may take. A flaw shows only when

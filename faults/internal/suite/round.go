@@ -87,7 +87,7 @@ func (r *round) hire() (err error) {
 	spec := worker.Spec{
 		Role: worker.Contend, Seed: r.rand.Uint64(), Servers: r.rig.Servers(), Defect: r.defect,
 		TTL: ttl, TakeoverDelay: takeoverDelay, Replicas: r.replicas, Names: names, Slow: slowName, Crowd: crowd,
-		Kinds: r.everyKind(),
+		Kinds: r.everyKind(), Updates: r.updates, Counter: r.counter,
 	}
 	if r.twoMasters {
 		spec.TTL, spec.Slow = 5*time.Second, ""
@@ -168,6 +168,9 @@ func (r *round) awaitWork(since history.Time) error {
 	}
 	if err == nil && r.everyKind() {
 		err = r.awaitEveryKind(since)
+	}
+	if err == nil && r.updates {
+		err = r.awaitCohort(since)
 	}
 	if err != nil || r.defect == worker.NoTokenCheck || r.defect == worker.NoTrigger {
 		return err

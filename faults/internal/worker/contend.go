@@ -40,6 +40,9 @@ func (p *process) contend(ctx context.Context) error {
 	if p.Kinds {
 		names = append(names, Pool, Pool, Pool, Job)
 	}
+	if p.Updates {
+		names = slices.Concat(names, p.Names, p.Names)
+	}
 	for id, name := range names {
 		if name == "" {
 			continue
@@ -55,6 +58,8 @@ func (p *process) contend(ctx context.Context) error {
 		turn := a.turn
 		if name == Pool || name == Job {
 			turn = a.turnOfAnyKind
+		} else if p.Updates && slices.Contains(p.Names, name) {
+			turn = a.updateOrTurn
 		}
 		actors.Go(func() {
 			for ctx.Err() == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,13 +21,15 @@ const (
 	MixedShards   Defect = "mixed-shards"   // the probe always sees one server, so names of different shards share a script
 	NoLimit       Defect = "no-limit"       // a request for a permit is granted however many hold one
 	NoSettling    Defect = "no-settling"    // the client never learns of a new server, and so does not let it settle
+	NoBlock       Defect = "no-block"       // a cohort is told of tokens that the counter has not passed
+	NoVerdict     Defect = "no-verdict"     // an Update's release goes ahead of its save
 	NoTrigger     Defect = "no-trigger"     // the program's own tables are not protected
 	CounterTokens Defect = "counter-tokens" // TokensCounter, where tokens must survive data loss
 )
 
-// rewrite is an edit to one script.
+// rewrite is an edit to some scripts.
 type rewrite struct {
-	script      string
+	scripts     string // separated by spaces
 	pattern     *regexp.Regexp
 	replacement string
 }
@@ -37,6 +40,9 @@ var rewrites = map[Defect]rewrite{
 	NoLimit:      {"lease/grant", regexp.MustCompile(`return count < limit and`), "return limit > 1 and least > 1 or count < limit and"},
 	NoSettling:   {"probe/info", regexp.MustCompile(`redis\.pcall\('INFO', section\)`), "false"},
 	NoOwnerCheck: {"lease/release", regexp.MustCompile(`record\.holder\.id == id and `), ""},
+	NoVerdict:    {"job/finish", regexp.MustCompile(`local verdict = put\(.*`), "local verdict = 0"},
+	NoBlock: {"lease/grant lease/heartbeat lease/release job/begin job/finish",
+		regexp.MustCompile(`least \+ reserved - record\.counter\)\)`), "least - record.counter)) + reserved"},
 }
 
 // install makes rdb run the flawed script wherever fencepost asks for the real one.
@@ -45,12 +51,20 @@ func (d Defect) install(rdb redis.UniversalClient) error {
 	if !ok {
 		return nil
 	}
-	sound := lua.Script(r.script)
-	flawed := r.pattern.ReplaceAllString(sound, r.replacement)
-	if flawed == sound {
-		return fmt.Errorf("defect %s: %#q no longer matches the %s script: update faults/internal/worker/defect.go", d, r.pattern, r.script)
+	swaps := swap{}
+	for script := range strings.FieldsSeq(r.scripts) {
+		sound := lua.Script(script)
+		flawed := r.pattern.ReplaceAllString(sound, r.replacement)
+		if flawed == sound {
+			return fmt.Errorf("defect %s: %#q no longer matches the %s script: update faults/internal/worker/defect.go", d, r.pattern, script)
+		}
+		if d == NoVerdict {
+			rdb.AddHook(ahead{digest: redis.NewScript(sound).Hash(), flawed: flawed})
+			return nil
+		}
+		swaps[sound], swaps[redis.NewScript(sound).Hash()] = flawed, redis.NewScript(flawed).Hash()
 	}
-	rdb.AddHook(swap{sound: flawed, redis.NewScript(sound).Hash(): redis.NewScript(flawed).Hash()})
+	rdb.AddHook(swaps)
 	return nil
 }
 
@@ -78,6 +92,33 @@ func (s swap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		for _, cmd := range cmds {
 			s.apply(cmd)
+		}
+		return next(ctx, cmds)
+	}
+}
+
+// ahead is a go-redis hook that runs a flawed script before each EVALSHA of the real one.
+type ahead struct{ digest, flawed string }
+
+func (ahead) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (a ahead) precede(ctx context.Context, cmd redis.Cmder, run redis.ProcessHook) {
+	if args := cmd.Args(); cmd.Name() == "evalsha" && args[1] == a.digest {
+		_ = run(ctx, redis.NewCmd(ctx, append([]any{"eval", a.flawed}, args[2:]...)...)) // the real one meets the same error
+	}
+}
+
+func (a ahead) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		a.precede(ctx, cmd, next)
+		return next(ctx, cmd)
+	}
+}
+
+func (a ahead) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			a.precede(ctx, cmd, func(ctx context.Context, early redis.Cmder) error { return next(ctx, []redis.Cmder{early}) })
 		}
 		return next(ctx, cmds)
 	}

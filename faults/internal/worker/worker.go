@@ -49,12 +49,14 @@ type Spec struct {
 	TTL, TakeoverDelay time.Duration
 	Replicas           int
 
-	Names []string
-	Slow  string   // any further name, which is held for long enough to need renewals
-	Crowd []string // further names, whose calls fill the batches
-	Kinds bool     // also take Pool and Job, with every kind of lease
-	Count int
-	Sick  bool // every run of a thread fails
+	Names   []string
+	Slow    string   // any further name, which is held for long enough to need renewals
+	Crowd   []string // further names, whose calls fill the batches
+	Kinds   bool     // also take Pool and Job, with every kind of lease
+	Updates bool     // take Names mostly by Update, and in cohorts
+	Counter bool     // TokensCounter
+	Count   int
+	Sick    bool // every run of a thread fails
 }
 
 // Servers says where Redis and the checkpoints are.
@@ -183,7 +185,10 @@ func (p *process) leaseOptions() redislease.Options {
 	if p.Role != Churn {
 		opts.OnEvent = p.noteEvent
 	}
-	if p.Defect == CounterTokens {
+	if p.Updates {
+		opts.Cohort = cohortTurn
+	}
+	if p.Counter || p.Defect == CounterTokens {
 		opts.Tokens = redislease.TokensCounter
 	}
 	return opts
