@@ -73,3 +73,13 @@ func TestFormat1WithTheTimeOfAGrantOpens(t *testing.T) {
 		}
 	})
 }
+
+// This record has a cohort's place, behind a dead holder with token 6 and three more reserved.
+func TestFormat1WithACohortOpens(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.load("testdata/format1-cohort.json")
+		if got := r.refused(r.client(options{}), "turn"); got.Token != 10 || got.Owner != "worker-2:8" || got.Label != "a member" {
+			r.Errorf("got %+v", got)
+		}
+	})
+}

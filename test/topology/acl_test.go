@@ -49,10 +49,14 @@ func TestDocumentedACLIsExactlyWhatTheScriptsCall(t *testing.T) {
 	sentByGo := []string{"evalsha", "eval", "scan", "subscribe", "ping", "ssubscribe", "sunsubscribe"}
 	for family, rows := range map[string][]string{
 		"lease": {aclLeases, aclChannels, aclShards}, "store": {aclCheckpoints}, "fleet": {aclFleet, aclLeases, aclChannels, aclShards},
+		"job": {aclLeases, aclCheckpoints, aclChannels, aclShards},
 	} {
 		script := lua.Script(family)
-		if family == "fleet" {
+		if family == "fleet" || family == "job" {
 			script += lua.Script("lease")
+		}
+		if family == "job" {
+			script += lua.Script("store")
 		}
 		called := slices.Clone(sentByGo)
 		for _, m := range call.FindAllStringSubmatch(script, -1) {

@@ -49,6 +49,7 @@ func TestSlotMigration(t *testing.T) {
 				"SaveOutwaitsTRYAGAIN":    setup.saveOutwaitsTryAgain,
 				"FleetOutwaitsTRYAGAIN":   setup.fleetOutwaitsTryAgain,
 				"UnderLoad":               setup.migrationUnderLoad,
+				"UnderLoadInCohorts":      inCohorts(setup.migrationUnderLoad),
 			})
 			d.wantNoDenials(t, "least")
 		})

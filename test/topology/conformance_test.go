@@ -24,12 +24,20 @@ type setup struct {
 	access
 	replicas   int
 	noChannels bool
+	cohort     time.Duration
 }
 
 func (s setup) pair(t *testing.T, opts redislease.Options) (a, b *service) {
 	t.Helper()
-	opts.Prefix, opts.Replicas = ownPrefix(), s.replicas
+	opts.Prefix, opts.Replicas, opts.Cohort = ownPrefix(), s.replicas, s.cohort
 	return s.deployment.pair(t, s.access, opts)
+}
+
+func inCohorts(test func(setup, *testing.T)) func(setup, *testing.T) {
+	return func(s setup, t *testing.T) {
+		s.cohort = 100 * time.Millisecond
+		test(s, t)
+	}
 }
 
 func TestConformance(t *testing.T) {
@@ -90,6 +98,7 @@ var leaseCases = cases{
 var jointCases = cases{
 	"S1_ExpiredHolderIsFenced": setup.expiredHolderIsFenced,
 	"NoUpdateIsLost":           setup.noUpdateIsLost,
+	"NoUpdateIsLostInCohorts":  inCohorts(setup.noUpdateIsLost),
 }
 
 func (s setup) oneHolder(t *testing.T) {

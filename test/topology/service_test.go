@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost"
 	"github.com/fencepost/fencepost/fencedstore"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -141,14 +142,17 @@ type contest struct {
 	stopped atomic.Bool
 }
 
-// contend starts two workers on each service. finish stops them, and checks
+// contend starts workers on each service. finish stops them, and checks
 // that no increment was lost or made twice.
 func contend(t *testing.T, name string, services ...*service) (c *contest, finish func()) {
 	c = &contest{name: name}
 	var wg sync.WaitGroup
 	for _, s := range services {
-		wg.Go(func() { c.work(s) })
-		wg.Go(func() { c.work(s) })
+		wg.Go(func() { c.work(s, c.byDo) })
+		wg.Go(func() { c.work(s, c.byUpdate) })
+		if s.opts.Cohort > 0 { // so that one Update can open for another
+			wg.Go(func() { c.work(s, c.byUpdate) })
+		}
 	}
 	stop := func() { c.stopped.Store(true); wg.Wait() }
 	t.Cleanup(stop)
@@ -159,27 +163,42 @@ func contend(t *testing.T, name string, services ...*service) (c *contest, finis
 	}
 }
 
-func (c *contest) work(s *service) {
+func (c *contest) work(s *service, round func(*service) error) {
 	for !c.stopped.Load() {
-		err := s.leases.Do(s.ctx, c.name, func(ctx context.Context, l *redislease.Lease) error {
-			if last := c.holder.Swap(l); last != nil && (last.Err() == nil || last.Token() >= l.Token()) {
-				return fmt.Errorf("token %d was granted after %d, whose error is %v", l.Token(), last.Token(), last.Err()) //nolint:errorlint // it may be nil
-			}
-			w, err := fencedstore.Open(ctx, s.store, l)
-			if err != nil {
-				return err
-			}
-			count, _ := strconv.ParseInt(string(w.Last().Data), 10, 64) // 0 at first
-			if _, err = w.Save(ctx, strconv.AppendInt(nil, count+1, 10)); err == nil {
-				c.rounds.Add(1)
-			}
-			return err
-		})
-		if err != nil {
+		if err := round(s); err != nil {
 			s.t.Error(err)
 			c.stopped.Store(true)
+		} else {
+			c.rounds.Add(1)
 		}
 	}
+}
+
+func (c *contest) increment(ctx context.Context, last fencedstore.Checkpoint) ([]byte, error) {
+	l, _ := redislease.FromContext(ctx, c.name)
+	if earlier := c.holder.Swap(l); earlier != nil && (earlier.Err() == nil || earlier.Token() >= l.Token()) {
+		return nil, fmt.Errorf("token %d was granted after %d, whose error is %v", l.Token(), earlier.Token(), earlier.Err()) //nolint:errorlint // it may be nil
+	}
+	count, _ := strconv.ParseInt(string(last.Data), 10, 64) // 0 at first
+	return strconv.AppendInt(nil, count+1, 10), nil
+}
+
+func (c *contest) byUpdate(s *service) error {
+	return of(fencepost.Update(s.ctx, s.leases, s.store, c.name, c.increment)).err
+}
+
+func (c *contest) byDo(s *service) error {
+	return s.leases.Do(s.ctx, c.name, func(ctx context.Context, l *redislease.Lease) error {
+		w, err := fencedstore.Open(ctx, s.store, l)
+		if err != nil {
+			return err
+		}
+		next, err := c.increment(ctx, w.Last())
+		if err != nil {
+			return err
+		}
+		return of(w.Save(ctx, next)).err
+	})
 }
 
 // advance waits for some more rounds.

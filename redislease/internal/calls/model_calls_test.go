@@ -8,11 +8,13 @@ import (
 
 // The model's operations, one for each script, and their replies.
 
-func granted(h *modelHolder) Answer {
+func (m *modelName) granted(h *modelHolder) Answer {
 	if h == nil {
 		return Answer{Err: errNoTokens, MayHold: true}
 	}
-	return Answer{Kind: AnswerGranted, MayHold: true, Granted: h.Granted}
+	g := h.Granted
+	g.Reserved = m.reserved(h)
+	return Answer{Kind: AnswerGranted, MayHold: true, Granted: g}
 }
 
 func (m *modelName) sighted(kind AnswerKind, stoppedShort bool) Answer {
@@ -103,7 +105,7 @@ func (m *modelName) collect(id string, hold time.Duration) Answer {
 		m.startHold(h, hold)
 	}
 	m.extend(h)
-	return granted(h)
+	return m.granted(h)
 }
 
 func (m *modelName) heartbeat(r *modelRequest, period, beat int64, seen Sighting) Answer {
@@ -128,7 +130,7 @@ func (m *modelName) heartbeat(r *modelRequest, period, beat int64, seen Sighting
 		if due != p {
 			return m.handOff(due)
 		}
-		own = new(granted(m.give(p, p.MinHold)))
+		own = new(m.granted(m.give(p, p.MinHold)))
 		return own.Err == nil
 	})
 	if own != nil {
@@ -144,7 +146,7 @@ func (m *modelName) grant(r modelRequest) Answer {
 	open, stoppedShort := m.moveLine(m.handOff)
 	switch {
 	case open && m.admits(r.Limit()):
-		return granted(m.give(&r, r.MinHold))
+		return m.granted(m.give(&r, r.MinHold))
 	case r.period == 0 && (stoppedShort || m.settling && m.admits(r.Limit())):
 		return Answer{Kind: AnswerUnfinished}
 	case r.period == 0:
@@ -193,6 +195,18 @@ func (m *modelName) renew(id string, token int64) Renewal {
 	return Renewal{Loss: l}
 }
 
+// renewMember is renew for a member of a cohort, which shows its token and label from then on.
+func (m *modelName) renewMember(id string, token int64, label string) Renewal {
+	h, undo := m.follow(id, token)
+	r := m.renew(id, token)
+	if r.Loss != "" {
+		undo()
+	} else if h != nil {
+		h.relabel(label)
+	}
+	return r
+}
+
 func (m *modelName) resume(r modelRequest, e *asker) Answer {
 	l := Expired
 	if !m.knows(r.id) {
@@ -211,10 +225,11 @@ func (m *modelName) resume(r modelRequest, e *asker) Answer {
 		m.holders[slices.Index(m.holders, exported)] = h
 		m.note(h)
 	}
-	return granted(h)
+	return m.granted(h)
 }
 
 func (m *modelName) release(from *modelRequest, id string, token, floor int64) (r Released) {
+	m.follow(id, token)
 	h := m.holder(id)
 	if repeated := h == nil && m.spent == id || h != nil && h.released; !repeated {
 		r.Loss = m.lossFor(id, token)
@@ -288,7 +303,7 @@ func (m *modelName) mayRetake(id string, token, grantedAt, notAfter int64) (may,
 	if m.kept {
 		slack = 10_000 // the test's clock steps back
 	}
-	may = m.now() < notAfter && m.spent != id && m.endedID != id && !unexpired && max(m.token, m.floor) < token && (m.token == 0 || m.lastGrant < grantedAt+slack)
+	may = m.now() < notAfter && m.spent != id && m.endedID != id && !unexpired && max(m.token, m.lastReserved, m.floor) < token && (m.token == 0 || m.lastGrant < grantedAt+slack)
 	return may, may && (m.token == 0 || !m.kept && m.token < grantedAt)
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // A model of lua/lease, which property_test.go holds the scripts to. It has no
-// encoding, no shortcuts, no tally and no counter. Times are milliseconds.
+// encoding, no shortcuts and no tally. Times are milliseconds.
 
 // world is what a script can see besides its records, and what it publishes.
 type world struct {
@@ -33,6 +33,7 @@ type modelRequest struct {
 	ttl, delay, period, minToken int64
 	retakes                      int64 // this token
 	seen                         Sighting
+	cohort                       bool
 
 	expires, beat     int64
 	listening, passed bool
@@ -58,6 +59,8 @@ type modelName struct {
 	abandoned    map[int]bool   // slots whose last holder did not release
 	spent        string         // the last id given back
 	token, floor int64
+	lastReserved int64 // the last token granted or reserved, or 0 if that is forgotten
+	grants       int
 	stored, kept bool
 	wide         bool // it needs format 2
 
@@ -145,14 +148,17 @@ func (m *modelName) startHold(h *modelHolder, hold time.Duration) {
 
 // mint makes a holder with the next token, or returns nil if there is none.
 func (m *modelName) mint(r *modelRequest) *modelHolder {
-	token := max(m.token+1, m.floor+1, r.minToken)
+	token := max(m.token+1, m.lastReserved+1, m.floor+1, r.minToken)
 	if r.Tokens == "clock" {
 		token = max(token, m.micros)
 	}
 	if token = cmp.Or(r.retakes, token); token > keys.MaxToken {
 		return nil
 	}
-	m.lastGrant = m.micros
+	m.lastGrant, m.lastReserved, m.grants = m.micros, token, m.grants+1
+	if r.cohort && slices.Contains(m.line, r) {
+		m.lastReserved = min(token+tokensPerTurn, keys.MaxToken)
+	}
 	m.token, m.floor, m.stored, m.kept = token, 0, true, m.kept || r.Tokens == "counter"
 	return &modelHolder{modelRequest: r, Granted: Granted{Token: token}, expires: m.now() + r.ttl}
 }
@@ -205,6 +211,29 @@ func (m *modelName) heldFor(h *modelHolder) time.Duration {
 
 func (m *modelName) extend(h *modelHolder) {
 	h.expires, h.provisional = max(h.expires, m.now()+h.ttl), false
+}
+
+// reserved is how many tokens a holder may still give to the members of its cohort.
+func (m *modelName) reserved(h *modelHolder) int64 {
+	if h.Limit() > 1 {
+		return 0
+	}
+	return max(m.lastReserved-h.Token, 0)
+}
+
+// follow gives an id's holder the token of a later member, until undo. It returns that holder, or nil.
+func (m *modelName) follow(id string, token int64) (h *modelHolder, undo func()) {
+	if h = m.holder(id); h == nil || token <= h.Token || token > h.Token+m.reserved(h) {
+		return nil, func() {}
+	}
+	earlier := h.Token
+	h.Token, m.token = token, token
+	return h, func() { h.Token, m.token = earlier, earlier }
+}
+
+func (h *modelHolder) relabel(label string) {
+	h.modelRequest = new(*h.modelRequest)
+	h.label = label
 }
 
 // The line
@@ -274,7 +303,9 @@ func (m *modelName) handOff(p *modelRequest) bool {
 	}
 	h.expires, h.provisional = p.expires, true
 	message := fmt.Sprintf("%s %s %d granted %d %s", p.Channel, p.id, p.beat, h.Token, map[bool]string{false: "free", true: "takeover"}[h.Takeover])
-	if h.Slot > 0 {
+	if m.reserved(h) > 0 {
+		message += fmt.Sprint(" ", h.Slot, " ", m.reserved(h))
+	} else if h.Slot > 0 {
 		message += fmt.Sprint(" ", h.Slot)
 	}
 	m.published = append(m.published, message)

@@ -27,6 +27,7 @@ var seeds = flag.Uint64("seeds", 10, "how many random sequences the scripts are 
 const (
 	stepsPerSeed    = 400
 	placesPerScript = 2 // in place of the scripts' own limit, so that short lines stop short
+	tokensPerTurn   = 3 // in place of their estimate of the line, which rests on its encoding
 )
 
 // sandbox runs a script with the test's clock and subscriptions, and returns
@@ -115,6 +116,7 @@ func allowCaution(a *Answer, exact Sighting) {
 var (
 	exclusiveNames = []string{"hot", "hot", "calm", "counted"}
 	everyKindNames = []string{"mixed", "mixed", "mixed", "timed"}
+	cohortNames    = []string{"turns", "turns", "counted turns"}
 )
 
 func (tr *trial) someName() string { return pick(tr.random, tr.drawn...) }
@@ -136,8 +138,11 @@ func (tr *trial) newAsker() *asker {
 			Kind{Shared: true}, Kind{Shared: true}, Kind{Shared: true})
 	case "timed":
 		a.MinHold = pick(r, 0, 0, 300*time.Millisecond, 2*time.Second, 80*time.Second)
+	case "turns", "counted turns":
+		a.Kind = pick(r, Kind{}, Kind{}, Kind{}, Kind{}, Kind{}, Kind{Shared: true})
+		a.cohort = a.Kind == Kind{} && r.IntN(4) > 0
 	}
-	if name == "counted" && who > 1 || name == "mixed" && r.IntN(50) == 0 {
+	if strings.HasPrefix(name, "counted") && who > 1 || name == "mixed" && r.IntN(50) == 0 {
 		a.Tokens = "counter"
 	}
 	if name != "calm" && r.IntN(5) > 0 {
@@ -151,6 +156,7 @@ func (tr *trial) newAsker() *asker {
 	case 2:
 		a.minToken = pick(r, 0, 0, 0, keys.MaxToken-1)
 	}
+	a.cohort = a.cohort && a.minToken == 0 && a.period > 0
 	terms := NewTerms(Terms{Sender: a.Sender, Kind: a.Kind, TTL: ms(a.ttl), Delay: ms(a.delay)})
 	a.claim = &Claim{Terms: terms, Key: [1]string{name}, ID: a.id}
 	tr.askers = append(tr.askers, a)
@@ -200,6 +206,9 @@ func (tr *trial) nextMove() move {
 		a := tr.newAsker()
 		name := a.claim.Key[0]
 		wish := Wish{Label: a.label, MinToken: a.minToken, Waits: a.period > 0}
+		if a.cohort {
+			wish.Turn = time.Second
+		}
 		return newMove(fmt.Sprintf("grant %s %+v", name, a.modelRequest),
 			func(done func(Answer)) *batch.Op { return a.claim.Grant(wish, a.seen, plainly(done)) },
 			func() Answer { return tr.names[name].grant(a.modelRequest) })
@@ -208,7 +217,9 @@ func (tr *trial) nextMove() move {
 	a := tr.someAsker()
 	name := a.claim.Key[0]
 	if h := tr.names[name].holder(a.id); h != nil && r.IntN(10) > 0 {
-		a.token = h.Token
+		if a.token = h.Token; a.cohort {
+			a.token = min(a.token+pick[int64](r, 0, 1, 1, 2, tokensPerTurn+1), keys.MaxToken)
+		}
 	}
 	token, text := a.token, fmt.Sprint(name, " ", a.id, " ", a.token)
 	switch {
@@ -226,6 +237,11 @@ func (tr *trial) nextMove() move {
 		return newMove(fmt.Sprint("release ", text, " floor ", floor),
 			func(done func(Released)) *batch.Op { return a.claim.Release(token, floor, done) },
 			func() Released { return tr.names[name].release(&a.modelRequest, a.id, token, floor) })
+	case kind < 16 && a.cohort && r.IntN(4) > 0:
+		label := pick(r, "", "a member's label")
+		return newMove("renew "+text+" as "+label,
+			func(done func(Renewal)) *batch.Op { return a.claim.Renew(token, []string{label}, time.Time{}, done) },
+			func() Renewal { return tr.names[name].renewMember(a.id, token, label) })
 	case kind < 16:
 		return newMove("renew "+text,
 			func(done func(Renewal)) *batch.Op { return a.claim.Renew(token, nil, time.Time{}, done) },
@@ -270,7 +286,8 @@ func (tr *trial) retake(a *asker) move {
 	return move{fmt.Sprint("retake ", name, " ", a.id, " ", token, " granted at ", grantedAt), op, func(result batch.Result) error {
 		op.Done(result)
 		m := tr.names[name]
-		want := m.renew(a.id, token)
+		want := m.renewMember(a.id, token, a.label)
+		_, undo := m.follow(a.id, token)
 		if may, must := m.mayRetake(a.id, token, grantedAt, notAfter); want.Loss != "" && (must || may && got.Retaken) {
 			want = Renewal{Retaken: true}
 			m.retake(a.modelRequest, token)
@@ -279,6 +296,8 @@ func (tr *trial) retake(a *asker) move {
 				m.endedToken = 0 // the shortcut keeps no earlier token, which only makes a waiter wait longer
 			}
 			m.end(a.id, token)
+		} else {
+			undo()
 		}
 		if got != want {
 			return fmt.Errorf("the script replied %v, and the model %+v", result.Reply, want)
@@ -358,13 +377,13 @@ func (tr *trial) run(moves ...move) error {
 
 var pinnedState = regexp.MustCompile(`^(1.|2)p`)
 
-// checkRecord holds a name to L2 and L7: its counter is its last token, it has no
+// checkRecord holds a name to L2 and L7: its counter is its last token, reserved or not, it has no
 // stray fields, and its key lasts as long as it matters and not much longer.
 func (tr *trial) checkRecord(name string, granted bool) error {
 	m, now := tr.names[name], tr.world.now()
 	fields := tr.rdb.HGetAll(tr.t.Context(), name).Val()
-	if granted && fields["n"] != decimal(m.token) {
-		return fmt.Errorf("the counter is %q after token %d", fields["n"], m.token)
+	if granted && fields["n"] != decimal(m.lastReserved) {
+		return fmt.Errorf("the counter is %q after token %d", fields["n"], m.lastReserved)
 	}
 	state := fields["s"]
 	for _, field := range strings.Fields("s n o > < b p e g") {
@@ -431,7 +450,9 @@ func (tr *trial) disturb() {
 	case 19, 20, 21:
 		tr.world.pinning, tr.world.settling = r.IntN(3) == 0, r.IntN(5) == 0
 	case 18: // a record need not have a counter
-		tr.rdb.HDel(tr.t.Context(), tr.someName(), "n")
+		name := tr.someName()
+		tr.rdb.HDel(tr.t.Context(), name, "n")
+		tr.names[name].lastReserved = 0
 	}
 	for name, expiry := range tr.expiries {
 		if expiry != 0 && expiry < tr.world.now() {
@@ -451,12 +472,12 @@ func (tr *trial) step() error {
 		}
 	}
 	name := first.op.Keys[0]
-	before := tr.names[name].token
+	before := tr.names[name].grants
 	if err := tr.run(moves...); err != nil {
 		return err
 	}
 	look := pick(tr.random, tr.inspect, tr.inspect, tr.holders)
-	return errors.Join(tr.run(look(name)), tr.names[name].checkLimits(), tr.checkRecord(name, tr.names[name].token != before))
+	return errors.Join(tr.run(look(name)), tr.names[name].checkLimits(), tr.checkRecord(name, tr.names[name].grants != before))
 }
 
 // disagreement returns the first difference between the model and the scripts,
@@ -469,6 +490,7 @@ func disagreement(t *testing.T, rdb *redis.Client, names []string, firstSeed, se
 		"retake": retakeScript, "resume": resumeScript, "holders": holdersScript,
 	} {
 		source := strings.Replace(lua.Script("lease/"+name), "placesLeft = 128", fmt.Sprint("placesLeft = ", placesPerScript), 1)
+		source = strings.Replace(source, "math.floor(call('HLEN', record.key) / 4) - 2", fmt.Sprint(tokensPerTurn), 1)
 		replaced = replaced || strings.Contains(source, sound)
 		scripts[script] = redis.NewScript(fmt.Sprintf(sandbox, strings.Replace(source, sound, broken, 1)))
 	}
@@ -501,7 +523,7 @@ func TestScriptsMatchTheModel(t *testing.T) {
 		if s.Miniredis() != nil {
 			seeds = 1
 		}
-		for _, names := range [][]string{exclusiveNames, everyKindNames} {
+		for _, names := range [][]string{exclusiveNames, everyKindNames, cohortNames} {
 			if err := disagreement(t, servertest.Client(t, s), names, 0, seeds, "", ""); err != nil {
 				t.Fatal(err)
 			}
@@ -542,6 +564,12 @@ func TestModelCatchesBrokenScripts(t *testing.T) {
 		"the shortcut grants a spent id":                 {" or lastId == id then", " then", 18},
 		"the shortcut sets no expiry":                    {"if keyExpiry(last / 1000, 0) < expiry then", "if last == 0 then", 4},
 		"the shortcut renews an expired lease":           {" or plainNow >= since + ttl", "", 8},
+	})
+	catches(cohortNames, map[string]breakage{
+		"a cohort's tokens are not reserved": {"least + reserved - record.counter))", "least - record.counter)) + reserved", 0},
+		"a successor ignores the block":      {"math.max(record.counter + 1, ", "math.max(", 0},
+		"a member goes beyond the block":     {" and token <= record.counter", "", 0},
+		"a member keeps the earlier label":   {"if followed then", "if false then", 0},
 	})
 	catches(everyKindNames, map[string]breakage{
 		"a newcomer's limit is ignored":   {"count < limit and ", "", 0},
