@@ -179,6 +179,17 @@ func TestServeTellsOfEachLoss(t *testing.T) {
 	s.finish(1, "ok", "lost")
 }
 
+func TestServeKeepsALeaseThroughARestart(t *testing.T) {
+	s := startServe(t)
+	s.say(`{"op":"hold","id":1,"names":["job"],"ttl":3600}`)
+	token := s.expect("granted", 1, "").Leases[0].Token
+	if err := s.redis.RestartEmpty(); err != nil {
+		t.Fatal(err)
+	}
+	servertest.Eventually(t, "the taking back", func() bool { return inspect(t, s.leases).Token == token })
+	s.finish(1, "ok", "")
+}
+
 func TestServeRenewsOnlyWhileTheParentAnswers(t *testing.T) {
 	s := startServe(t)
 	began := time.Now()

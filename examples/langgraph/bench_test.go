@@ -35,7 +35,7 @@ func BenchmarkStep(b *testing.B) {
 	}
 }
 
-// BenchmarkPythonHold makes 2,000 requests with a hold and without, in turns, and then holds 1,000 leases.
+// BenchmarkPythonHold makes 500 requests with a hold and without, in turns, and then holds 1,000 leases.
 func BenchmarkPythonHold(b *testing.B) {
 	var s stage
 	defer s.close()
@@ -45,7 +45,7 @@ func BenchmarkPythonHold(b *testing.B) {
 	c := s.scene(b)
 	_, err := c.db.Exec("DROP FUNCTION audit CASCADE")
 	c.must(err)
-	for line := range strings.Lines(c.do(python + " checks/bench.py 2000").Stdout.String()) {
+	for line := range strings.Lines(c.do(python + " -m checks.bench 500").Stdout.String()) {
 		var value float64
 		var unit string
 		_, err := fmt.Sscan(line, &value, &unit)

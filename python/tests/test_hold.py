@@ -71,6 +71,18 @@ async def test_a_loss_cancels_the_task(name):
         assert not asyncio.current_task().cancelling()
 
 
+async def test_a_streams_hold_ends_with_its_generator(other, name):
+    async def stream():
+        async with leases.hold(name):
+            yield
+
+    async with fencepost.connect() as leases:
+        await anext(abandoned := stream())
+        await asyncio.create_task(abandoned.aclose())  # in another context, as the loop does it
+        with other.hold(name, wait=5):
+            pass
+
+
 async def test_a_loss_that_the_block_swallows_is_still_raised(name):
     async with fencepost.connect() as leases:
         with pytest.raises(fencepost.Lost, match="stalled"):
@@ -164,12 +176,12 @@ def test_a_forked_worker_has_leases_of_its_own(other, name):
 
 
 def test_a_forked_worker_does_not_keep_a_dead_parents_serve(other, name):
-    program = "print(leases._link.child()._process.pid, file=sys.stderr); os.fork() or print(flush=True); input()"
+    program = "os.fork() or print(flush=True); input()"
     with server(program, name) as parent:
-        serve = parent.stderr.readline().strip()
+        serve = int(subprocess.check_output(["pgrep", "-x", "-P", str(parent.pid), "leasectl"]))
         parent.kill()
-        state = ["ps", "-o", "stat=", "-p", serve]
-        eventually(lambda: subprocess.run(state, capture_output=True).stdout[:1] in b"Z")
+        state = ["ps", "-o", "stat=", "-p", str(serve)]
+        eventually(lambda: subprocess.run(state, capture_output=True).stdout[:1] in (b"", b"Z"))
         shown = subprocess.run(["leasectl", "show", "--json", name], capture_output=True, check=True)
         assert json.loads(shown.stdout)["owner"].endswith(f":{parent.pid}")  # and so it was not released
 

@@ -1,6 +1,6 @@
 """Prints what a hold adds to a request, and what 1,000 held leases take.
 
-bench.py REQUESTS
+python -m checks.bench REQUESTS
 """
 
 import asyncio
@@ -10,8 +10,12 @@ import statistics
 import subprocess
 import sys
 import time
+import uuid
+
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
 import fencepost
+from chat import builder
 from fencepost.psycopg import AsyncFencedPool
 
 
@@ -27,29 +31,36 @@ async def main(requests):
             async with pool.connection() as conn:
                 return await conn.execute(text)
 
-        async def nothing():
+        async def nothing(thread):
             pass
 
+        async def write(thread):
+            await query("INSERT INTO notes VALUES ('a')")
+
+        async def turn(thread):
+            await graph.ainvoke({"messages": ["a"]}, {"configurable": {"thread_id": thread}})
+
+        graph = builder.compile(checkpointer=AsyncPostgresSaver(pool))
         await query("CREATE TABLE IF NOT EXISTS notes (note text)")
-        python_before = resident_mb(os.getpid())
         async with fencepost.connect() as leases:
-            for label, work in ("hold", nothing), ("hold+write", lambda: query("INSERT INTO notes VALUES ('a')")):
+            for label, work in ("hold", nothing), ("hold+write", write), ("hold+turn", turn):
                 times = {False: [], True: []}
                 for i in range(2 * requests):
-                    held, began = i % 2 == 1, time.perf_counter()
-                    async with leases.hold(f"thread/{i % 200}") if held else contextlib.nullcontext():
-                        await work()
+                    held, thread, began = i % 2 == 1, str(uuid.uuid4()), time.perf_counter()
+                    async with leases.hold(thread) if held else contextlib.nullcontext():
+                        await work(thread)
                     times[held].append(1000 * (time.perf_counter() - began))
-                for kind, average in ("median", statistics.median), ("mean", statistics.mean):
-                    print(average(times[True]) - average(times[False]), f"{label}-{kind}-ms")
+                print(statistics.mean(times[False]), f"{label}-plain-ms")
+                print(statistics.mean(times[True]) - statistics.mean(times[False]), f"{label}-more-ms")
 
             async def hold(name):
                 async with leases.hold(name):
-                    await query("INSERT INTO notes VALUES ('a')")
+                    await write(name)
                     await all_held.wait()
                     await all_held.wait()
 
             serve, all_held = leases._link.child()._process.pid, asyncio.Barrier(1001)
+            python_before = resident_mb(os.getpid())
             print(resident_mb(serve), "idle-serve-MB")
             async with asyncio.TaskGroup() as tasks:
                 for i in range(1000):
