@@ -98,6 +98,7 @@ func (j *job) prepare() error {
 	}
 	j.settings = s
 	lease, store := c.LeaseOptions(), c.StoreOptions()
+	lease.WaitLimit, lease.StallLimit = 0, 0 // a service's limits would end the scenarios' own waits and holds
 	for _, warning := range j.settings.Warnings {
 		j.console.Printf("%s", safetext.Message(warning))
 	}
