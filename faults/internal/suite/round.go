@@ -259,7 +259,7 @@ func (r *round) catch(what string, fits func(doing) bool) (caught *rig.Worker, e
 		if err = caught.Freeze(); err != nil {
 			return true
 		}
-		if d := doingNow(caught); fits(d) && (d.inPool || !r.everyKind()) {
+		if d := doingNow(caught); fits(d) && (d.inPool || !r.everyKind()) && (d.asMember || !r.updates) {
 			return true
 		}
 		err = caught.Thaw()
@@ -278,18 +278,20 @@ func (r *round) catch(what string, fits func(doing) bool) (caught *rig.Worker, e
 type doing struct {
 	holds, waits []string
 	inPool       bool // it holds worker.Pool
+	asMember     bool // it holds a name with the token after its own last, as in a cohort
 }
 
 func (d doing) holding() bool { return len(d.holds) > 0 }
 
 func doingNow(w *rig.Worker) (d doing) {
 	now := history.Now()
-	held := map[string]*history.Op{}
+	held, last, follows := map[string]*history.Op{}, map[string]int64{}, map[*history.Op]bool{}
 	for i := range w.Log.Ops {
 		switch op := &w.Log.Ops[i]; {
 		case !slices.Contains(names, op.In.Name) && op.In.Name != worker.Pool:
 		case op.Is(history.Acquire, history.OK):
 			held[op.In.Lease] = op
+			follows[op], last[op.In.Name] = op.Out.Token == last[op.In.Name]+1, op.Out.Token
 			delete(held, op.In.Resumes)
 		case op.In.Kind == history.Release:
 			delete(held, op.In.Lease)
@@ -303,7 +305,7 @@ func doingNow(w *rig.Worker) (d doing) {
 		case op.In.Name == worker.Pool:
 			d.inPool = true
 		default:
-			d.holds = append(d.holds, op.In.Name)
+			d.holds, d.asMember = append(d.holds, op.In.Name), d.asMember || follows[op]
 		}
 	}
 	return d
