@@ -490,7 +490,11 @@ func disagreement(t *testing.T, rdb *redis.Client, names []string, firstSeed, se
 		"retake": retakeScript, "resume": resumeScript, "holders": holdersScript,
 	} {
 		source := strings.Replace(lua.Script("lease/"+name), "placesLeft = 128", fmt.Sprint("placesLeft = ", placesPerScript), 1)
-		source = strings.Replace(source, "math.floor(call('HLEN', record.key) / 4) - 2", fmt.Sprint(tokensPerTurn), 1)
+		const estimate = "math.floor(fields / 4) - 2"
+		if name == "grant" && !strings.Contains(source, estimate) {
+			t.Fatalf("tokensToReserve no longer has %q", estimate)
+		}
+		source = strings.Replace(source, estimate, fmt.Sprint(tokensPerTurn), 1)
 		replaced = replaced || strings.Contains(source, sound)
 		scripts[script] = redis.NewScript(fmt.Sprintf(sandbox, strings.Replace(source, sound, broken, 1)))
 	}
