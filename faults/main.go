@@ -1,7 +1,3 @@
-// Faults runs fencepost's fault suite: real worker processes on private servers,
-// a seeded schedule of faults, and a check of every call. See docs/faults.md.
-//
-// It exits with 0 if every part passed, 1 if one failed, and 2 for bad usage.
 package main
 
 import (

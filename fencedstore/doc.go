@@ -37,4 +37,18 @@
 //   - S9, data is acknowledged as far as the server can. On Redis a write waits for
 //     the replicas that are keeping up, unless [Options.Replicas] says otherwise.
 //   - S10, a loss that can be proved is never silent. It is [ErrDataLost].
+//
+// # Where each promise is kept
+//
+// The numbers are those of docs/guarantees.md. Lua functions are in lua/store/lib.
+//
+//   - S1 The fence, S3 Versions, S4 Idempotence, S10 Losses: judge in the store's rules.lua; in
+//     SQL, state.judge and Store.apply.
+//   - S2 Fence, then read: fence.lua; in SQL, Store.Fence.
+//   - S5 Honest errors: judge in internal/batch, contract.Settles, exchange.failure and
+//     Writer.send; in SQL, Store.commit.
+//   - S6 Abort at once: Writer.send, which calls Lease.Lose.
+//   - S7 The fence outlives the data: the store's expiry.lua; in SQL, Store.Sweep.
+//   - S8 Protected rows: fencepost_admit and fencepost_commit in postgres_fence.sql.
+//   - S9 Acknowledgement: confirmation and replicas in internal/batch.
 package fencedstore

@@ -86,4 +86,29 @@
 //
 // A pause can still come between a check and the write that follows it. That is what
 // the token is for: by 7 the successor's is higher, and a fenced store refuses the old one.
+//
+// # Where each promise is kept
+//
+// The numbers are those of docs/guarantees.md. Lua functions are in lua/lease/lib.
+//
+//   - L1 Holders within the limit: admits in rules.lua; behind a proxy, spread.oneServer in
+//     internal/batch.
+//   - L2 Tokens grow: leastToken in rules.lua, takeToken in record.lua, which also reserves a
+//     cohort's block; Lease.Lose and writeFloor lift a counter that fell.
+//   - L3 The holder stops first: calls.SafeUntil, Lease.live and Lease.arm; for a hand-off,
+//     Waiter.takeHandOff.
+//   - L4 Only the holder: lossOf and collect in holder.lua.
+//   - L5 Patience: countsUntil in rules.lua; after a lost record, isAsSeen in visit.lua and
+//     Waiter.waitingOut.
+//   - L6 First come, first served: standing in rules.lua, advanceToDue in turns.lua, turn.next
+//     in cohort.go.
+//   - L7 Nothing left behind: upkeep/release.go, and keyExpiry in expiry.lua.
+//   - L8 Rolling upgrades: sole.lua keeps format 1; widen in record.lua leaves it only for a
+//     holder that needs format 2.
+//   - L9 Bounded scripts: the allowances in turns.lua, countPlaces in line.lua, and call.fits
+//     in internal/batch.
+//   - L10 Groups: inOrder, Group.borrow and Client.gather in group.go.
+//   - L11 A minimum hold: countsUntil in rules.lua, collect in holder.lua.
+//   - L12 A handle works once: resume.lua.
+//   - L13 Through a restart: Node.replace in internal/batch, Grant.Confirm and retake.lua.
 package redislease

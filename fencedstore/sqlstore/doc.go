@@ -25,6 +25,20 @@
 // statements holds no lock. Only [Store.Guard] and [Store.PutTx] lock a row for
 // longer, inside a transaction that is yours.
 //
+// # Isolation levels
+//
+// No level lets a stale holder past Guard. A restart is an error that matches
+// [fencedstore.ErrUnavailable], after which the caller begins a new transaction.
+//
+//   - PostgreSQL up to READ COMMITTED, MySQL and MariaDB: a fence that rose after the
+//     transaction's snapshot gives ErrFenced. If the last holder commits while this one
+//     waits, it sees that commit.
+//   - PostgreSQL above READ COMMITTED: both need a restart.
+//   - MariaDB with innodb_snapshot_isolation, above READ COMMITTED: either may need a
+//     restart, and the caller's own next statement can be the one that fails.
+//   - SQLite: a fence that rose needs a restart. It sees the last holder's commit within
+//     busy_timeout, or must restart.
+//
 // # Protected tables
 //
 // [Store.Protect] has PostgreSQL check the same row for writers in any language,

@@ -8,7 +8,7 @@ import (
 	"github.com/fencepost/fencepost/fencedstore"
 )
 
-// These tests are the table of isolation levels in docs/sql.md.
+// These tests are the list of isolation levels in doc.go.
 
 // A gate is one of the two ways in which a transaction meets the fence of "n".
 type gate func(t *testing.T, f *fixture, tx *sql.Tx, token int64) error

@@ -7,8 +7,15 @@ import (
 	"github.com/fencepost/fencepost/internal/testbed/load"
 )
 
-// A Result is what one scenario measured and found. docs/bench.md
-// describes its JSON form, whose fields are only ever added to.
+// A Result is what one scenario measured and found. It is one of the "results" that
+// bench --json prints, beside "server", "latency_ms", "version" and "interrupted".
+// Its JSON fields are only ever added to.
+//
+// "unfinished_waits" are those that the end of the run cut short. "fairness" is Jain's
+// index over the workers' grants, for the least fair name. "errors" counts failed calls
+// and lost leases. "stale_writes_tried" are the zombies' writes that the store answered.
+// "violations" is the sum of the four checks: "stale_writes_accepted",
+// "overlapping_holders", "tokens_not_grown" and "lost_increments".
 type Result struct {
 	Scenario     string  `json:"scenario"`
 	Workers      int     `json:"workers"`
