@@ -21,6 +21,7 @@ linters:
             - "**/fencedstore/**"
             - "**/lua/**"
             - "**/internal/batch/**"
+            - "**/internal/joint/**"
             - "**/internal/keys/**"
             - "**/internal/notify/**"
             - "**/internal/pause/**"

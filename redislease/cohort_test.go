@@ -72,7 +72,7 @@ func TestL2SuccessorOfADeadCohortIsAboveItsBlock(t *testing.T) {
 		opts.Cohort, opts.TTL, opts.TakeoverDelay = time.Second, 2*time.Second, redislease.NoDelay
 		a, via := r.relayed(opts)
 		holder, waiting := r.lineUp(a, a, a)
-		r.must(r.rdb.HSet(r.Context(), key("n"), "f", holder.Token()+3600e6).Err()) // so the clock cannot lift a token
+		r.must(r.rdb.HIncrBy(r.Context(), key("n"), "n", 3600e6).Err()) // so the clock cannot lift a token
 		r.release(holder)
 		last := r.granted(waiting[0]).lease
 		via.BlackHole(relay.Both) // Redis never hears of the next two

@@ -136,7 +136,7 @@ func withoutNames(t types.Type) types.Type {
 func TestCoreCompilesNothingHeavy(t *testing.T) {
 	needed := goList(t, "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", "github.com/redis/go-redis/v9")
 	for _, path := range goList(t, "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}",
-		"./redislease", "./redislease/fleet", "./fencedstore", "./fencedstore/sqlstore", "./fencedstore/einostore") {
+		".", "./redislease", "./redislease/fleet", "./fencedstore", "./fencedstore/sqlstore", "./fencedstore/einostore") {
 		if path != "" && path+"/" != module && !slices.Contains(needed, path) {
 			t.Errorf("users of the core would compile %s", path)
 		}
