@@ -10,18 +10,11 @@
 -- include each, last, record
 
 local function getter()
-  local sizeIfTooLarge = newAllowance()
+  local readLast = lastReader()
   return function(key, dataKey, sized)
     local record = readRecord(key)
-    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record)
-    if size then
-      return { 'large', size }
-    end
-    local last, lost = readLast(dataKey, record)
-    if lost then
-      return { 'lost', record.version, record.fence }
-    end
-    return { last and 'found' or 'empty', record.version, record.fence, last }
+    local last, refusal = readLast(dataKey, record, sized)
+    return refusal or { last and 'found' or 'empty', record.version, record.fence, last }
   end
 end
 

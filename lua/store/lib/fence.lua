@@ -3,20 +3,16 @@
 -- include deadline, expiry, last, record, rules
 
 local function fencer(settings)
-  local sizeIfTooLarge = newAllowance()
+  local readLast = lastReader()
   return function(key, dataKey, token, sized)
     local record = readRecord(key)
     token = tonumber(token)
     if isFenced(record, token) then
       return { 'fenced', record.fence }
     end
-    local size = sized ~= 'sized' and sizeIfTooLarge(dataKey, record)
-    if size then
-      return { 'large', size }
-    end
-    local last, lost = readLast(dataKey, record)
-    if lost then
-      return { 'lost', record.version, record.fence }
+    local last, refusal = readLast(dataKey, record, sized)
+    if refusal then
+      return refusal
     end
 
     -- With no data to outlive, the fence lasts from now. That never cuts short

@@ -1,4 +1,4 @@
--- Brings newAllowance and readLast, for reading a name's last checkpoint.
+-- Brings lastReader, for reading a name's last checkpoint.
 
 -- include slots
 
@@ -6,24 +6,24 @@
 -- calls. One read may have this many bytes, and those of one call together so many.
 local BYTES_A_READ, BYTES_A_CALL = 128 * 1024, 512 * 1024
 
--- newAllowance returns a function for one call. That takes a name's last checkpoint
--- from the allowance, or else returns its size.
-local function newAllowance()
+-- lastReader returns a function for one call. That returns a name's last checkpoint, if it has
+-- one, as {token, savedAt, bytes}. Or its second result is the reply: that the checkpoint
+-- is over the allowance, or that half of the name is lost (S10).
+local function lastReader()
   local left = BYTES_A_CALL
-  return function(dataKey, record)
-    local size = record.kept > 0 and slotSize(dataKey, record.newest) or 0
-    if size > BYTES_A_READ or size > left then
-      return size
+  return function(dataKey, record, sized)
+    local last, lost
+    if record.kept == 0 then
+      lost = record.missing and hasSlots(dataKey)
+    else
+      local size = sized ~= 'sized' and slotSize(dataKey, record.newest) or 0
+      if size > BYTES_A_READ or size > left then
+        return nil, { 'large', size }
+      end
+      left = left - size
+      last = readSlot(dataKey, record.newest, true)
+      lost = not last
     end
-    left = left - size
+    return last, lost and { 'lost', record.version, record.fence }
   end
-end
-
--- Returns {token, savedAt, bytes}, or nil. It also says whether half of the name is lost (S10).
-local function readLast(dataKey, record)
-  if record.kept == 0 then
-    return nil, record.missing and hasSlots(dataKey)
-  end
-  local last = readSlot(dataKey, record.newest, true)
-  return last, not last
 end
