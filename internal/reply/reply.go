@@ -42,16 +42,6 @@ func (r *Reader) IsText() bool {
 	return ok
 }
 
-// SkipNil passes over the next value if it is nil, and reports whether it was.
-// Lua ends an array at its first nil, so a value past the end counts as one.
-func (r *Reader) SkipNil() bool {
-	if r.peek() != nil {
-		return false
-	}
-	r.next()
-	return true
-}
-
 // Text reads a string.
 func (r *Reader) Text() string {
 	text, ok := r.next().(string)

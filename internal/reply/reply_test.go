@@ -21,16 +21,13 @@ func TestIntegersAreReadExactlyOrNotAtAll(t *testing.T) {
 }
 
 func TestShapes(t *testing.T) {
-	if r := Read("alone"); !r.IsText() || r.Text() != "alone" || r.More() || !r.SkipNil() || r.Err() != nil {
+	if r := Read("alone"); !r.IsText() || r.Text() != "alone" || r.More() || r.Err() != nil {
 		t.Errorf("a lone value: %v", r.Err())
 	}
 	if r := Read([]any{"short"}); r.Text() != "short" || r.Text() != "" || r.Err() == nil {
 		t.Error("read past the end")
 	}
-	r := Read([]any{nil, []any{int64(1)}, []any{int64(2)}})
-	if !r.SkipNil() || r.SkipNil() {
-		t.Error("only the first value is nil")
-	}
+	r := Read([]any{[]any{int64(1)}, []any{int64(2)}})
 	if r.Array(func(r *Reader) { r.Bool() }); r.Err() != nil {
 		t.Error(r.Err())
 	}
