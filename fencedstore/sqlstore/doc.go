@@ -85,4 +85,7 @@
 //  3. If that takes 10 seconds, it ends each session whose locks show a lower token
 //     for the name. Locks are seen before a commit, so a holder that wakes does not
 //     end a successor whose raise it cannot see yet.
+//
+// A Go call whose deadline is too near for that wait ends a session that has already
+// been silent for 10 seconds.
 package sqlstore

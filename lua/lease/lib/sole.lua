@@ -14,6 +14,9 @@
 --        DELAY  the takeover delay that its holder asked for
 --   o  the holder's owner
 --   l  its label, if it has one
+--
+-- The hash stays compact while the owner and label have at most 64 bytes each, nobody has
+-- waited, and TTL and DELAY have at most 13 digits between them, as with any default delay.
 
 -- include state
 
