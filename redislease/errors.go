@@ -23,7 +23,7 @@ var (
 	ErrReleased = errors.New("the lease was released")
 	// ErrClosed means that the Client is closed or shutting down.
 	ErrClosed = errors.New("the client is closed")
-	// ErrUnavailable means that Redis did not answer, was not ready, or had too
+	// ErrUnavailable means that Redis did not answer, was not ready, was full, or had too
 	// few replicas. It says nothing about who holds the name.
 	ErrUnavailable = calls.ErrUnavailable
 	// ErrInvalid means that an argument or option was refused, and Redis was not touched.
