@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from types import TracebackType
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from ._child import Child, Message
 from ._errors import Invalid, Lost, error_of
-from ._lease import Cancelling, Grant, Lease, covering
+from ._lease import Cancelling, Grant, Lease, covering, current, runner
 
 T = TypeVar("T")
 
@@ -59,9 +59,20 @@ class Hold(Generic[T]):
     def _ask(self, child: Child) -> Grant:
         if self._grant:
             raise Invalid("a hold is entered once: call hold again")
+        self._refuse_deadlock(child)
         self._grant = Grant(child, self._terms.get("stall_limit") is not None)
         child.request(self._grant, "hold", self._terms)
         return self._grant
+
+    def _refuse_deadlock(self, child: Child) -> None:
+        if self._terms["wait"] is not None:
+            return
+        shares = self._terms.get("shared") or self._terms.get("permits")
+        for grant in current():
+            if grant.child is child and grant.runner is runner() and not grant.finished:
+                for lease in grant.leases:
+                    if lease.name in cast(list[str], self._terms["names"]) and (grant.exclusive or not shares):
+                        raise Invalid(f"{lease.name!r} is held here already, so this hold would wait for itself")
 
     @contextlib.contextmanager
     def _entering(self, grant: Grant) -> Iterator[None]:

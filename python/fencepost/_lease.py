@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -24,6 +25,7 @@ class Grant(Call):
         self.loss = ""  # never cleared
         self.stop: Error | None = None
         self.refused = self.committed = self.finished = False
+        self.runner: object = None  # the task or thread that is in its block
         self.interrupt: Callable[[], object] = lambda: None
 
     def hear(self, message: Message) -> None:
@@ -45,6 +47,10 @@ class Grant(Call):
                     self.answered.set_result(message)
                 self.lose(self.loss_by(message["error"]["message"] if "error" in message else "it has ended"))
         super().hear(message)
+
+    @property
+    def exclusive(self) -> bool:
+        return self.leases[0].limit == 1
 
     def loss_by(self, cause: str) -> str:
         return f"the lease on {', '.join(repr(lease.name) for lease in self.leases[:3])} is lost: {cause}"
@@ -122,12 +128,25 @@ def current() -> tuple[Grant, ...]:
 @contextlib.contextmanager
 def covering(grant: Grant, *, inherit: bool = True) -> Iterator[None]:
     """Puts the block, and the tasks that it starts, under the grant."""
-    before = current()
-    _grants.set((*(outer for outer in before if inherit and not outer.finished), grant))
+    grant.runner, before = runner(), current()
+    # Only a grant with a fence of its own lets a task that has outlived its hold write again.
+    hidden = [g for g in before if not inherit or (g.finished and (grant.exclusive or not g.exclusive))]
+    _grants.set((*(outer for outer in before if outer not in hidden), grant))
     try:
         yield
     finally:
-        _grants.set(before)  # reset would fail in a generator that is closed from another context
+        # A generator's block can end out of turn, or in another context, whose grants must stay.
+        if grant in (now := current()):
+            in_order = dict.fromkeys((*before, *now))
+            _grants.set(tuple(g for g in in_order if g in hidden or (g in now and g is not grant)))
+
+
+def runner() -> object:
+    """Returns the current task, or else thread."""
+    try:
+        return asyncio.current_task() or threading.current_thread()
+    except RuntimeError:
+        return threading.current_thread()
 
 
 class Cancelling:

@@ -5,9 +5,11 @@ transaction that has the lease's token. It commits as the loan ends, and only if
 later holder has raised the fence. Anywhere else the pool is an ordinary one.
 """
 
+import asyncio
 import contextlib
+import inspect
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -20,6 +22,10 @@ from ._lease import Grant, current
 __all__ = ["AsyncFencedPool", "FencedPool"]
 
 REFUSED = "ZF001"
+BATCHER = "langgraph.store.base.batch"
+GUARDED = "cursor", "commit", "rollback"
+
+Connection = psycopg.Connection[Any] | psycopg.AsyncConnection[Any]
 
 
 class FencedPool(ConnectionPool[CT]):
@@ -39,16 +45,21 @@ class FencedPool(ConnectionPool[CT]):
             return
         conn = super().getconn(timeout)
         try:
-            with fence.judging(), conn.transaction():
-                psycopg.Cursor(conn).execute(*fence.statement(), prepare=False)
+            with fence.judging(), conn, fence.lending(conn):
+                psycopg.ClientCursor(conn).execute(*fence.statement(conn))
                 yield conn
-                fence.before_commit(conn.info.transaction_status)
         finally:
             self.putconn(conn)
 
     def getconn(self, timeout: float | None = None) -> CT:
-        _refuse_getconn()
-        return super().getconn(timeout)
+        fence = _no_fence()
+        conn = super().getconn(timeout)
+        fence.guard(conn)
+        return conn
+
+    def putconn(self, conn: CT) -> None:
+        _unguard(conn)
+        super().putconn(conn)
 
 
 class AsyncFencedPool(AsyncConnectionPool[ACT]):
@@ -61,6 +72,7 @@ class AsyncFencedPool(AsyncConnectionPool[ACT]):
 
     @contextlib.asynccontextmanager
     async def connection(self, timeout: float | None = None) -> AsyncIterator[ACT]:
+        _refuse_bare_store()
         fence = _Fence()
         if not fence.grants:
             async with super().connection(timeout) as conn:
@@ -69,16 +81,22 @@ class AsyncFencedPool(AsyncConnectionPool[ACT]):
         conn = await super().getconn(timeout)
         try:
             with fence.judging():
-                async with conn.transaction():
-                    await psycopg.AsyncCursor(conn).execute(*fence.statement(), prepare=False)
-                    yield conn
-                    fence.before_commit(conn.info.transaction_status)
+                async with conn:
+                    with fence.lending(conn):
+                        await psycopg.AsyncClientCursor(conn).execute(*fence.statement(conn))
+                        yield conn
         finally:
             await self.putconn(conn)
 
     async def getconn(self, timeout: float | None = None) -> ACT:
-        _refuse_getconn()
-        return await super().getconn(timeout)
+        fence = _no_fence()
+        conn = await super().getconn(timeout)
+        fence.guard(conn)
+        return conn
+
+    async def putconn(self, conn: ACT) -> None:
+        _unguard(conn)
+        await super().putconn(conn)
 
 
 def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
@@ -87,9 +105,33 @@ def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
     return options if callable(kwargs) else {**options, "kwargs": {"prepare_threshold": None, **kwargs}}
 
 
-def _refuse_getconn() -> None:
-    if _Fence().grants:
+def _no_fence() -> "_Fence":
+    if (fence := _Fence()).grants:
         raise Invalid("getconn() cannot be fenced: under a lease, use `with pool.connection()`")
+    return fence
+
+
+def _refuse_bare_store() -> None:
+    """LangGraph's async store makes everyone's calls from one task, which has none of their leases."""
+    task = asyncio.current_task()
+    job = task and task.get_coro()
+    if inspect.iscoroutine(job) and job.cr_frame and job.cr_frame.f_globals.get("__name__") == BATCHER:
+        raise Invalid("this store cannot be fenced as it is: wrap it in fencepost.langgraph.FencedStore")
+
+
+def _refuse_end() -> NoReturn:
+    raise psycopg.ProgrammingError("a fenced connection commits or rolls back only as its block ends")
+
+
+def _unguard(conn: Connection) -> None:
+    for method in GUARDED:
+        vars(conn).pop(method, None)
+
+
+def _begin(conn: Connection) -> str:
+    """Returns the BEGIN that psycopg would send by itself, in a round trip of its own, without autocommit."""
+    level = f" ISOLATION LEVEL {conn.isolation_level.name.replace('_', ' ')}" if conn.isolation_level else ""
+    return f"BEGIN{level}{' READ ONLY' if conn.read_only else ''}{' DEFERRABLE' if conn.deferrable else ''}; "
 
 
 class _Fence:
@@ -100,24 +142,48 @@ class _Fence:
             if not grant.finished and grant.lost():
                 raise Lost(grant.loss)
         # Several holders of a name would fence each other, so they have no fence.
-        exclusive = [grant for grant in current() if grant.leases[0].limit == 1]
-        # A task can outlive the block that started it. It may still read.
-        self.outlived = bool(exclusive) and exclusive[-1].finished
-        self.grants: list[Grant] = exclusive[-1:] if self.outlived else [g for g in exclusive if not g.finished]
+        exclusive = [grant for grant in current() if grant.exclusive]
+        # A task can outlive the block that started it. It may still read. A lease of its own
+        # lets it write, unless it took that inside a block that then ended in a loss.
+        ended = [grant for grant in exclusive if grant.finished and (grant.loss or grant is exclusive[-1])]
+        self.outlived = bool(ended)
+        self.grants: list[Grant] = ended[-1:] or [grant for grant in exclusive if not grant.finished]
         if not all(grant.fenced and grant.child.sql_hold for grant in self.grants):
             raise Invalid("a fenced pool needs its database in FENCEPOST_SQL_URL, or in connect's sql")
 
-    def statement(self) -> tuple[bytes, tuple[object, ...] | None]:
+    def statement(self, conn: Connection) -> tuple[bytes, tuple[object, ...] | None]:
+        """Begins the transaction, for a cursor that binds on the client and so can send two statements."""
+        begin = _begin(conn) if conn.autocommit else ""
         if self.outlived:
-            return b"SET TRANSACTION READ ONLY", None
+            return f"{begin}SET TRANSACTION READ ONLY".encode(), None
         leases = [lease for grant in self.grants for lease in grant.leases]
         hold = self.grants[-1].child.sql_hold.replace("%", "%%")
         return (
-            f"SELECT {hold}(name, token) FROM unnest(%s::text[], %s::bigint[]) AS held (name, token)".encode(),
+            f"{begin}SELECT {hold}(name, token) FROM unnest(%s::text[], %s::bigint[]) AS held (name, token)".encode(),
             ([lease.name for lease in leases], [lease.token for lease in leases]),
         )
 
-    def before_commit(self, status: TransactionStatus) -> None:
+    def guard(self, conn: Connection) -> None:
+        """Keeps the connection from being used under a lease that it knows nothing of."""
+        make = conn.cursor
+
+        def cursor(*args: Any, **options: Any) -> object:
+            if not self.outlived and any(g.exclusive and not g.finished and g not in self.grants for g in current()):
+                raise Invalid("this connection was borrowed before the hold, so it is not fenced: borrow it inside")
+            return make(*args, **options)
+
+        vars(conn)["cursor"] = cursor
+
+    @contextlib.contextmanager
+    def lending(self, conn: Connection) -> Iterator[None]:
+        """Keeps the block in one transaction, and raises unless that may commit."""
+        self.guard(conn)
+        vars(conn).update(commit=_refuse_end, rollback=_refuse_end)
+        try:
+            yield
+        finally:
+            _unguard(conn)
+        status = conn.info.transaction_status
         if status != TransactionStatus.INTRANS:  # PostgreSQL would take the COMMIT, and roll back
             raise Error("the fenced transaction has failed or ended: wrap what may fail in `conn.transaction()`")
         for grant in self.grants:

@@ -52,6 +52,20 @@ def test_bad_input_harms_no_lease(other, name, terms):
         pass
 
 
+async def test_a_holder_does_not_wait_for_itself(name):
+    async def next_turn():
+        async with leases.hold(name):
+            pass
+
+    async with fencepost.connect() as leases:
+        async with leases.hold(name), asyncio.timeout(5):
+            with pytest.raises(fencepost.Invalid, match="for itself"):
+                await next_turn()
+            queued = asyncio.create_task(next_turn())  # another task may wait
+            await asyncio.sleep(0.01)
+        await queued
+
+
 async def test_a_cancelled_wait_leaves_nothing(other, name):
     async with fencepost.connect() as leases:
         for delay in range(40):  # before, during and after the grant

@@ -110,14 +110,106 @@ async def test_a_task_that_outlives_its_hold_may_only_read(name, notes):
             await write(pool, name, "late")
         async with leases.hold(name):
             await write(pool, name, "under its own")
+        with pytest.raises(fencepost.Lost, match="may only read"):
+            await write(pool, name, "late again")
 
     ended = asyncio.Event()
-    async with server() as (leases, pool):
+    async with server() as (leases, pool), leases.hold(name + "outer"):
         async with leases.hold(name):
             task = asyncio.create_task(late())
         ended.set()
         await task
     assert notes() == ["under its own"]
+
+
+async def test_a_stale_task_gains_nothing_by_another_lease(name, notes, overtake):
+    async def with_a_permit():
+        await ended.wait()
+        async with leases.hold(name + "llm", permits=5):
+            await write(pool, name, "permit")
+
+    async def nested():
+        async with leases.hold(name + "2"):
+            inside.set()
+            await ended.wait()
+            await write(pool, name, "nested")
+
+    inside, ended = asyncio.Event(), asyncio.Event()
+    async with server() as (leases, pool):
+        with pytest.raises(fencepost.Lost):
+            async with leases.hold(name):
+                tasks = asyncio.gather(with_a_permit(), nested(), return_exceptions=True)
+                await inside.wait()
+                overtake(name)
+                await write(pool, name, "refused")
+        ended.set()
+        errors = await tasks
+    assert notes() == [] and all(isinstance(error, fencepost.Lost) for error in errors)
+
+
+def test_the_end_of_one_hold_unfences_no_other(other, name, notes, overtake):
+    def stream():
+        with other.hold(name + "2"):
+            yield
+
+    next(earlier := stream())
+    with FencedPool(os.environ["DATABASE_URL"], **OPTIONS) as pool:
+        with pytest.raises(fencepost.Lost), other.hold(name):
+            earlier.close()
+            overtake(name)
+            with pool.connection() as conn:
+                conn.execute(NOTE, (name, "stale"))
+        with pool.connection() as conn:
+            conn.execute(NOTE, (name, "no lease"))
+    assert notes() == ["no lease"]
+
+
+async def test_a_connection_from_before_the_hold_is_refused_inside_it(other, name, notes):
+    async with server() as (leases, pool), pool.connection() as conn:
+        with pytest.raises(fencepost.Invalid, match="borrowed before"):
+            async with leases.hold(name):
+                await conn.execute(NOTE, (name, "unfenced"))
+        await conn.execute(NOTE, (name, "no lease"))
+    with FencedPool(os.environ["DATABASE_URL"], **OPTIONS) as pool, other.hold(name + "2"), pool.connection() as conn:
+        with pytest.raises(fencepost.Invalid, match="borrowed before"), other.hold(name):
+            conn.execute(NOTE, (name, "under the outer one only"))
+    assert notes() == ["no lease"]
+
+
+async def test_cancelled_loans_spoil_no_connection(url, name, notes):
+    async with server(url) as (leases, pool), leases.hold(name):
+        for steps in range(30):
+            loan = asyncio.create_task(write(pool, name + "2", "cancelled"))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            loan.cancel()
+            await asyncio.wait([loan])
+            await write(pool, name, "held")
+    assert notes() == ["held"] * 30
+
+
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_a_loan_keeps_its_connections_settings(other, name, autocommit):
+    def configure(conn):
+        conn.isolation_level, conn.deferrable = psycopg.IsolationLevel.REPEATABLE_READ, True
+
+    options = {**OPTIONS, "kwargs": {"autocommit": autocommit}, "configure": configure}
+    with FencedPool(os.environ["DATABASE_URL"], **options) as pool, other.hold(name + "\\'{,}\n"):
+        with pool.connection() as conn:
+            assert conn.execute("SHOW transaction_isolation").fetchone() == ("repeatable read",)
+            assert conn.execute("SHOW transaction_deferrable").fetchone() == ("on",)
+
+
+def test_a_fence_adds_two_round_trips(other, name, tmp_path):
+    kwargs = {"autocommit": True, "prepare_threshold": 0, "row_factory": psycopg.rows.dict_row}  # as LangGraph advises
+    with FencedPool(os.environ["DATABASE_URL"], kwargs=kwargs, min_size=1, open=False) as pool:
+        with open(tmp_path / "trace", "w") as trace:
+            with pool.connection() as conn:
+                conn.pgconn.trace(trace.fileno())
+            with other.hold(name), pool.connection():
+                pass
+            conn.pgconn.untrace()
+    assert (tmp_path / "trace").read_text().count("ReadyForQuery") == 2
 
 
 async def test_no_way_past_the_fence_is_silent(name, notes):
@@ -208,6 +300,7 @@ async def test_the_long_term_store_needs_its_wrapper(url, db, name, overtake):
                 async with leases.hold(name):
                     await store.aput(space, "held", {})
                     overtake(name)
-                    await bare.aput(space, "bare", {})
+                    with pytest.raises(fencepost.Invalid, match="FencedStore"):
+                        await bare.aput(space, "bare", {})
                     await stale_put(space, "stale", {})
-    assert {key for (key,) in db.execute("SELECT key FROM store WHERE prefix = %s", [name])} == {"held", "bare"}
+    assert {key for (key,) in db.execute("SELECT key FROM store WHERE prefix = %s", [name])} == {"held"}
