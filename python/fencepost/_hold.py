@@ -69,7 +69,7 @@ class Hold(Generic[T]):
             return
         shares = self._terms.get("shared") or self._terms.get("permits")
         for grant in current():
-            if grant.child is child and grant.runner is runner() and not grant.finished:
+            if grant.child is child and grant.runner() is runner() and not grant.finished:
                 for lease in grant.leases:
                     if lease.name in cast(list[str], self._terms["names"]) and (grant.exclusive or not shares):
                         raise Invalid(f"{lease.name!r} is held here already, so this hold would wait for itself")

@@ -5,6 +5,7 @@ import contextlib
 import math
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
@@ -25,7 +26,7 @@ class Grant(Call):
         self.loss = ""  # never cleared
         self.stop: Error | None = None
         self.refused = self.committed = self.finished = False
-        self.runner: object = None  # the task or thread that is in its block
+        self.runner: Callable[[], object] = lambda: None  # the task or thread that is in its block
         self.interrupt: Callable[[], object] = lambda: None
 
     def hear(self, message: Message) -> None:
@@ -128,7 +129,7 @@ def current() -> tuple[Grant, ...]:
 @contextlib.contextmanager
 def covering(grant: Grant, *, inherit: bool = True) -> Iterator[None]:
     """Puts the block, and the tasks that it starts, under the grant."""
-    grant.runner, before = runner(), current()
+    grant.runner, before = weakref.ref(runner()), current()
     # Only a grant with a fence of its own lets a task that has outlived its hold write again.
     hidden = [g for g in before if not inherit or (g.finished and (grant.exclusive or not g.exclusive))]
     _grants.set((*(outer for outer in before if outer not in hidden), grant))
@@ -158,7 +159,8 @@ class Cancelling:
     def __init__(self, grant: Grant) -> None:
         task = asyncio.current_task()
         assert task
-        self._grant, self._task = grant, task
+        self._grant, self._loop = grant, task.get_loop()
+        self._task: asyncio.Task[object] | None = task
         self._inside = False
         self._earlier, self._cancels = task.cancelling(), 0
 
@@ -170,18 +172,27 @@ class Cancelling:
         except Error:
             self._inside = False
             raise
+        assert self._task
+        self._task.add_done_callback(self._let_go)
+
+    def _let_go(self, task: object) -> None:
+        """The task has left a generator inside the block, which its traceback would keep from ever being closed."""
+        self._task = None
 
     def _interrupt(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._task.get_loop().call_soon_threadsafe(self._cancel)
+            self._loop.call_soon_threadsafe(self._cancel)
 
     def _cancel(self) -> None:
-        if self._inside:
+        if self._inside and self._task:
             self._cancels += 1
             self._task.cancel()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._inside = False
+        if not self._task:
+            return
+        self._task.remove_done_callback(self._let_go)
         for _ in range(self._cancels):
             self._task.uncancel()
         if isinstance(error, asyncio.CancelledError) and self._cancels and self._task.cancelling() <= self._earlier:

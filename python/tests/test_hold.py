@@ -97,6 +97,22 @@ async def test_a_streams_hold_ends_with_its_generator(other, name):
             pass
 
 
+async def test_a_stream_whose_reader_is_cancelled_is_released(name):
+    async def stream():
+        async with leases.hold(name):
+            yield
+
+    async def read(chunks):
+        async for _ in chunks:
+            asyncio.current_task().cancel()
+            await asyncio.Future()
+
+    async with fencepost.connect() as leases:
+        await asyncio.wait([asyncio.create_task(read(stream()))])
+        async with leases.hold(name, wait=10):
+            pass
+
+
 async def test_a_loss_that_the_block_swallows_is_still_raised(name):
     async with fencepost.connect() as leases:
         with pytest.raises(fencepost.Lost, match="stalled"):
