@@ -1,12 +1,13 @@
 package outage_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -66,29 +68,29 @@ func holdThrough(t *testing.T, addr string, opts redislease.Options, outage time
 	return lease.Err()
 }
 
-// A link is the network. Its outage begins with the first use after it is
+// A link is the network. Its outage begins with the first script after it is
 // armed, and either holds replies back or fails every connection.
 type link struct {
 	silent bool
 	armed  time.Time
 	lasts  time.Duration
-
-	begin sync.Once
-	ends  time.Time
+	ends   atomic.Pointer[time.Time]
 }
 
 // left returns how much of the outage is left, if it has begun.
 func (l *link) left() time.Duration {
-	if time.Now().Before(l.armed) {
-		return 0
+	if ends := l.ends.Load(); ends != nil {
+		return max(0, time.Until(*ends))
 	}
-	l.begin.Do(func() { l.ends = time.Now().Add(l.lasts) })
-	return max(0, time.Until(l.ends))
+	return 0
 }
 
-func (l *link) dial(_ context.Context, network, addr string) (net.Conn, error) {
+func (l *link) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	if !l.silent && l.left() > 0 {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
+	}
+	if !pause.For(ctx, l.left()) {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: os.ErrDeadlineExceeded}
 	}
 	c, err := net.Dial(network, addr)
 	return &conn{Conn: c, link: l}, err
@@ -99,6 +101,8 @@ type conn struct {
 	net.Conn
 	link     *link
 	deadline time.Time
+
+	subscribed, asked bool
 }
 
 func (c *conn) SetDeadline(t time.Time) error     { return c.SetReadDeadline(t) }
@@ -106,6 +110,10 @@ func (c *conn) SetReadDeadline(t time.Time) error { c.deadline = t; return nil }
 func (c *conn) SetWriteDeadline(time.Time) error  { return nil }
 
 func (c *conn) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte("eval")) && !time.Now().Before(c.link.armed) {
+		c.link.ends.CompareAndSwap(nil, new(time.Now().Add(c.link.lasts)))
+	}
+	c.subscribed, c.asked = c.subscribed || bytes.Contains(p, []byte("subscribe")), true
 	if !c.link.silent && c.link.left() > 0 {
 		return 0, &net.OpError{Op: "write", Err: syscall.ECONNRESET}
 	}
@@ -114,10 +122,14 @@ func (c *conn) Write(p []byte) (int, error) {
 
 func (c *conn) Read(p []byte) (int, error) {
 	left := c.link.left()
+	if c.subscribed && !c.asked {
+		left = time.Hour // nothing is published, and a real read would stop the bubble's clock
+	}
 	if limit := time.Until(c.deadline); left > 0 && !c.deadline.IsZero() && limit < left {
 		time.Sleep(limit)
 		return 0, &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}
 	}
 	time.Sleep(left)
+	c.asked = false
 	return c.Conn.Read(p)
 }
