@@ -67,7 +67,6 @@ type chatRace struct {
 
 	acknowledged sync.Map // the threads of turns, by their texts
 	turns        [2][pythonThreads]atomic.Int64
-	refused      atomic.Int64
 }
 
 func (r *chatRace) run() {
@@ -88,7 +87,7 @@ func (r *chatRace) run() {
 		func(v int) { r.must(syscall.Kill(r.leasectl(v), syscall.SIGKILL)) },
 		func(int) { r.must(r.redis.RestartEmpty()) },
 		func(int) { // so that live holders are overtaken
-			for i := 0; i < 20 || r.refused.Load() == 0; i++ {
+			for i := 0; i < 20 || !strings.Contains(r.servers[0].Output()+r.servers[1].Output(), refusal); i++ {
 				r.flushRedis()
 				r.awaitTurns(r.total() + 2)
 			}
@@ -102,6 +101,11 @@ func (r *chatRace) run() {
 	r.awaitTurns(racingTurns)
 	stop()
 	users.Wait()
+	for _, thread := range []string{"a%00b", strings.Repeat("a", 1100)} {
+		if status, reply := r.ask(r.ctx, 1, http.MethodPost, thread, "x"); status != http.StatusBadRequest {
+			r.t.Errorf("a bad id got %d: %s", status, reply)
+		}
+	}
 	r.abandonTurns()
 
 	saved := map[string]int{}
@@ -117,7 +121,7 @@ func (r *chatRace) run() {
 			r.t.Errorf("the acknowledged turn %s is saved %d times", text, n)
 		}
 	}
-	r.t.Logf("turns acknowledged: %d, saved: %d, refused by the fence: %d; %v", r.total(), len(saved), r.refused.Load(), r.sound(0))
+	r.t.Logf("turns acknowledged: %d, saved: %d; %v", r.total(), len(saved), r.sound(0))
 }
 
 // abandonTurns kills a server in the middle of a turn on each thread, and leaves those to the fleet.
@@ -192,14 +196,10 @@ func (r *chatRace) total() (n int64) {
 func (r *chatRace) chat(ctx context.Context, server, thread int) {
 	for i := 0; ctx.Err() == nil; i++ {
 		text := fmt.Sprintf("%d-%d-%d", thread, server, i)
-		status, reply := r.ask(r.ctx, server, http.MethodPost, thread, text)
-		if status == http.StatusOK {
+		if status, _ := r.ask(r.ctx, server, http.MethodPost, thread, text); status == http.StatusOK {
 			r.acknowledged.Store(text, thread)
 			r.turns[server][thread].Add(1)
 			continue
-		}
-		if strings.Contains(reply, refusal) {
-			r.refused.Add(1)
 		}
 		pause.For(ctx, 50*time.Millisecond)
 	}
@@ -212,7 +212,7 @@ func (r *chatRace) history(thread int) (messages []string) {
 }
 
 // ask returns a status of 0 if the server does not answer.
-func (r *chatRace) ask(ctx context.Context, server int, method string, thread int, text string) (status int, reply string) {
+func (r *chatRace) ask(ctx context.Context, server int, method string, thread any, text string) (status int, reply string) {
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", r.socket(server))
 	}}

@@ -5,6 +5,7 @@ curl -d hello localhost:8000/threads/42
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -46,16 +47,19 @@ async def resume(lease: fencepost.Lease) -> None:
 
 async def turn(request: Request) -> JSONResponse:
     thread, text = request.path_params["thread"], (await request.body()).decode()
+    if len(thread) > 256 or not thread.isprintable():
+        return JSONResponse("a thread's id is at most 256 printable characters", 400)
     leases: fencepost.AsyncLeases = app.state.leases
     try:
         async with leases.hold(thread, wait=5) as lease:
             await leases.add("threads", thread)  # if this server dies now, another resumes the thread
             await resume(lease)
             state = await app.state.graph.ainvoke({"messages": [text]}, config(thread))
-    except fencepost.Held as error:
-        return JSONResponse(str(error), 409)
+    except fencepost.Held:
+        return JSONResponse("the thread is busy", 409)
     except (fencepost.Lost, fencepost.Unavailable) as error:
-        return JSONResponse(str(error), 503)
+        logging.getLogger(__name__).warning("%s", error)  # it names hosts, so the caller does not get it
+        return JSONResponse("the turn was cut short", 503)
     return JSONResponse(state["messages"][-1])
 
 
