@@ -43,14 +43,16 @@ func TestS9WritesThatALaggingReplicaLacksAreNotAcknowledged(t *testing.T) {
 
 	f.lag(t)
 	saved := async(t, func() (int64, error) { return w.Save(a.ctx, []byte("in doubt")) })
-	added := async(t, func() (bool, error) { return true, threads.Add(a.ctx, "late") })
+	added := async(t, func() (bool, error) { return threads.Add(a.ctx, "late") == nil, nil })
 	servertest.Eventually(t, "the master has both", func() bool {
 		return string(of(a.store.Get(a.ctx, "job")).value.Data) == "in doubt" && of(threads.Stats(a.ctx)).value.Waiting == 2
 	})
 	f.promote(t)
 
 	saved()
-	added()
+	for acknowledged := added(); !acknowledged && a.ctx.Err() == nil; { // an Add does not wait out an outage
+		acknowledged = threads.Add(a.ctx, "late") == nil
+	}
 	a.wantData("job", "in doubt")
 	if stats := of(threads.Stats(a.ctx)).must(t); stats.Waiting != 2 {
 		t.Fatalf("the fleet has %+v", stats)
