@@ -46,3 +46,15 @@ func (f *Fleet) Reason(ctx context.Context, name, run string) (string, error) {
 	n, err := f.set.check(ctx, runID{name: name, run: run}, 0, false)
 	return n.reason, err
 }
+
+// KnowsRunEnded reports whether a run's late report would find that its name has ended without it.
+func (f *Fleet) KnowsRunEnded(ctx context.Context, name, run string) (bool, error) {
+	n, err := f.set.report(ctx, runID{name: name, run: run}, result{outcome: outcomeFinished}, 1)
+	return n.word == replyRemoved, err
+}
+
+// AnySound reports whether a worker that is failing would hear of one that is not.
+func (f *Fleet) AnySound(ctx context.Context) (bool, error) {
+	found, err := f.set.audit(ctx, time.Hour, 0, 0)
+	return found.anySound, err
+}

@@ -64,6 +64,12 @@ func TestLinesAndLostRecordsOpen(t *testing.T) {
 	eachWorld(t, func(w *world) {
 		w.load("format1-lines.json")
 		w.wantEntry("second", fleet.Sleeping, 0)
+		if ended, err := w.KnowsRunEnded(w.Context(), "ended", "~WWWWWWWWDDDDDDDDDDDDDDDD"); !ended {
+			w.Errorf("the mark of a takeover is not read: %v", err)
+		}
+		if sound, err := w.AnySound(w.Context()); !sound {
+			w.Errorf("the mark of a sound worker is not read: %v", err)
+		}
 		k := w.start(setup{Options: fleet.Options{Concurrency: 1}, handler: func(ctx context.Context, _ *redislease.Lease) error {
 			return fleet.DoWithPermit(ctx, "permit", 1, func(context.Context) error { return nil })
 		}})
