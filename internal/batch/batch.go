@@ -22,6 +22,7 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -207,11 +208,14 @@ const (
 	migrationPause = 20 * time.Millisecond
 )
 
+// errUnmapped is a redirect that the cluster's map has yet to catch up with. The operation did not run.
+var errUnmapped = errors.New("the slot is moving to a node that is not known as a master yet")
+
 // maxRepeats bounds the copies that Do sends of a write whose master went while it waited for replicas.
 const maxRepeats = 3
 
 // Do runs an operation, whose Done it ignores, and waits for the result. It waits
-// out a slot's migration, and with AutoReplicas follows a failover by repeating a
+// out a slot's move, and with AutoReplicas follows a failover by repeating a
 // write that the old master could not confirm. When ctx ends it returns at once,
 // with the context's error.
 func (b *Batcher) Do(ctx context.Context, op *Op) Result {
@@ -225,7 +229,7 @@ func (b *Batcher) Do(ctx context.Context, op *Op) Result {
 		if (r.Unconfirmed != nil || repeats > 0 && r.Err != nil && ctx.Err() == nil && Transient(r.Err)) &&
 			auto && n == 0 && repeats < maxRepeats {
 			repeats++
-		} else if r.Err == nil || !redis.IsTryAgainError(r.Err) || time.Since(began) > migrationWait {
+		} else if r.Err == nil || !redis.IsTryAgainError(r.Err) && !errors.Is(r.Err, errUnmapped) || time.Since(began) > migrationWait {
 			return r
 		}
 	}

@@ -182,7 +182,7 @@ func (b *Batcher) follow(from leg, redirected []refusal) {
 			// can follow the redirect there, but would part a script from its WAIT.
 			to.node, to.asking = b.unmapped, false
 		default:
-			b.fail(from.node, r.ops, fmt.Errorf("the slot is moving to a node that is not known as a master yet: %w", r.err))
+			b.fail(from.node, r.ops, fmt.Errorf("%w: %w", errUnmapped, r.err))
 			continue
 		}
 		onward[to] = append(onward[to], r.ops...)
