@@ -14,6 +14,7 @@ import (
 
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/notify"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -204,12 +205,9 @@ func (o *Observer) look() view {
 		return view{failed: true}
 	}
 	steps := make([]step, len(masters))
-	var wg sync.WaitGroup
-	for i, m := range masters {
-		from := o.masters[m.Addr]
-		wg.Go(func() { steps[i] = o.scanner.advance(ctx, m, from, start.Add(o.timeout/2)) })
-	}
-	wg.Wait()
+	pause.Together(len(masters), func(i int) {
+		steps[i] = o.scanner.advance(ctx, masters[i], o.masters[masters[i].Addr], start.Add(o.timeout/2))
+	})
 
 	v := view{since: start}
 	o.masters = make(map[string]progress, len(masters))

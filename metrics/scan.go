@@ -6,7 +6,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/scan"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -100,13 +100,11 @@ func (s *scanner) readPage(ctx context.Context, m scan.Master, count int, st *st
 
 	// The client gathers calls that are made together into a few round trips.
 	statuses, errs := make([][]redislease.Status, len(page)), make([]error, len(page))
-	var wg sync.WaitGroup
-	for i, key := range page {
-		if name, ok := s.space.Name(key); ok {
-			wg.Go(func() { statuses[i], errs[i] = s.inspect(ctx, name) })
+	pause.Together(len(page), func(i int) {
+		if name, ok := s.space.Name(page[i]); ok {
+			statuses[i], errs[i] = s.inspect(ctx, name)
 		}
-	}
-	wg.Wait()
+	})
 
 	for _, err := range errs {
 		if err != nil && (ctx.Err() != nil || errors.Is(err, redislease.ErrUnavailable) || errors.Is(err, redislease.ErrClosed)) {

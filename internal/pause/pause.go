@@ -1,8 +1,9 @@
-// Package pause is waiting: a sleep or a call that a context can cut short, and backoff.
+// Package pause is waiting: a sleep or a call that a context can cut short, calls made together, and backoff.
 package pause
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -33,4 +34,13 @@ func Within[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	case <-ctx.Done():
 		return zero, ctx.Err()
 	}
+}
+
+// Together runs do on n goroutines, and waits for them.
+func Together(n int, do func(i int)) {
+	var group sync.WaitGroup
+	for i := range n {
+		group.Go(func() { do(i) })
+	}
+	group.Wait()
 }

@@ -9,7 +9,6 @@ import (
 	"iter"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,6 +17,7 @@ import (
 	"github.com/fencepost/fencepost/internal/joint"
 	"github.com/fencepost/fencepost/internal/keys"
 	"github.com/fencepost/fencepost/internal/notify"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -143,16 +143,10 @@ func (f *Fleet) Offer(ctx context.Context, d time.Duration, names ...string) (pa
 	pages := slices.Collect(slices.Chunk(names, page))
 	for some := range slices.Chunk(pages, pagesAtOnce) {
 		found, errs := make([][]string, len(some)), make([]error, len(some))
-		add := func(i int) {
+		pause.Together(len(some), func(i int) {
 			found[i], errs[i] = f.set.add(ctx, d, some[i])
 			errs[i] = f.wrap(fmt.Sprintf("add %q", some[i][0]), errs[i])
-		}
-		var others sync.WaitGroup
-		for i := 1; i < len(some); i++ {
-			others.Go(func() { add(i) })
-		}
-		add(0)
-		others.Wait()
+		})
 		if err := cmp.Or(errs...); err != nil {
 			return nil, err
 		}

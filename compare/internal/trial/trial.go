@@ -124,7 +124,7 @@ func newTally(workers, names int) *tally {
 func (t *tally) measure(ctx context.Context, s Server, w Window, work func(ctx context.Context, worker int)) (map[Measure]float64, error) {
 	workCtx, stop := context.WithCancel(ctx)
 	var workers sync.WaitGroup
-	workers.Go(func() { load.Together(len(t.Counts), func(worker int) { work(workCtx, worker) }) })
+	workers.Go(func() { pause.Together(len(t.Counts), func(worker int) { work(workCtx, worker) }) })
 	pause.For(ctx, w.WarmUp)
 	from, fromErr := s.usage(ctx)
 	t.Open()

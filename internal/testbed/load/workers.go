@@ -3,25 +3,17 @@
 package load
 
 import (
-	"sync"
 	"sync/atomic"
-)
 
-// Together runs do on n goroutines, and waits for them.
-func Together(n int, do func(i int)) {
-	var group sync.WaitGroup
-	for i := range n {
-		group.Go(func() { do(i) })
-	}
-	group.Wait()
-}
+	"github.com/fencepost/fencepost/internal/pause"
+)
 
 // Each calls do with each number below n, on so many goroutines. After an error it
 // starts no more calls, and returns that.
 func Each(n, goroutines int, do func(i int) error) error {
 	var next atomic.Int64
 	var failed Errors
-	Together(min(n, goroutines), func(int) {
+	pause.Together(min(n, goroutines), func(int) {
 		for i := int(next.Add(1) - 1); i < n && failed.Count() == 0; i = int(next.Add(1) - 1) {
 			failed.Add(do(i))
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/fencedstore"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/testbed/load"
 	"github.com/fencepost/fencepost/redislease"
 )
@@ -105,7 +106,7 @@ func (r *run) verifyCounters() {
 	if r.reader == nil || r.Payload == 0 {
 		return
 	}
-	load.Together(min(r.Workers, r.Names), func(i int) {
+	pause.Together(min(r.Workers, r.Names), func(i int) {
 		l := &r.ledgers[i]
 		checkpoint, err := r.reader.Get(r.calls, l.Name)
 		if err != nil && !errors.Is(err, fencedstore.ErrNotFound) {

@@ -54,7 +54,7 @@ func keepLeases(r *run) error {
 	pause.For(r.asking, half)
 	current.Store(&busy)
 	end := time.Now().Add(half)
-	load.Together(min(r.Workers, r.Names), func(i int) {
+	pause.Together(min(r.Workers, r.Names), func(i int) {
 		r.keepSaving(clients, leases, i, func() bool { return time.Now().After(end) || r.asking.Err() != nil })
 	})
 	current.Store(nil)

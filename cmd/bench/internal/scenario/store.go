@@ -1,7 +1,7 @@
 package scenario
 
 import (
-	"github.com/fencepost/fencepost/internal/testbed/load"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -14,7 +14,7 @@ func saveCheckpoints(r *run) error {
 	leases := r.acquireAll(clients)
 	defer r.releaseAll(leases)
 	r.startClock(r.Duration + patience)
-	load.Together(r.Workers, func(i int) { r.keepSaving(clients, leases, i, r.timeIsUp) })
+	pause.Together(r.Workers, func(i int) { r.keepSaving(clients, leases, i, r.timeIsUp) })
 	r.window.Close()
 	return nil
 }

@@ -69,7 +69,7 @@ func takeTurns(r *run) error {
 	r.awaitLines(clients[0].leases, starters, quotas)
 	r.startClock(r.Duration + overtime)
 	close(started)
-	load.Together(len(starters), func(name int) {
+	pause.Together(len(starters), func(name int) {
 		if starters[name] != nil {
 			r.release(starters[name], &r.ledgers[name])
 		}

@@ -55,14 +55,14 @@ func raiseZombies(r *run) error {
 	r.startClock(r.Duration + patience)
 	for more := true; more; more = r.asking.Err() == nil && (!r.timeIsUp() || r.inconclusive()) {
 		round := make([]haunting, r.Names)
-		load.Together(r.Names, func(i int) {
+		pause.Together(r.Names, func(i int) {
 			round[i] = haunting{run: r, client: clients[i%r.Clients], ledger: &r.ledgers[i]}
 			round[i].begin(zombies)
 		})
 		heal := link.cut()
-		load.Together(r.Names, func(i int) { round[i].takeOver() })
+		pause.Together(r.Names, func(i int) { round[i].takeOver() })
 		heal()
-		load.Together(r.Names, func(i int) { round[i].end() })
+		pause.Together(r.Names, func(i int) { round[i].end() })
 	}
 	if r.inconclusive() {
 		return errors.New("no holder kept its lease long enough to become a zombie, so nothing was shown")

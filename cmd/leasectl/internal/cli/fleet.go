@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fencepost/fencepost/internal/keys"
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/internal/units"
 	"github.com/fencepost/fencepost/redislease/fleet"
 )
@@ -192,15 +192,11 @@ const callsAtOnce = 500
 // together calls do with each index below n, each call within --timeout, and returns their errors.
 func (a *app) together(ctx context.Context, n int, do func(ctx context.Context, i int) error) []error {
 	errs := make([]error, n)
-	var calls sync.WaitGroup
-	for i := range n {
-		calls.Go(func() {
-			call, cancel := a.bounded(ctx)
-			defer cancel()
-			errs[i] = do(call, i)
-		})
-	}
-	calls.Wait()
+	pause.Together(n, func(i int) {
+		call, cancel := a.bounded(ctx)
+		defer cancel()
+		errs[i] = do(call, i)
+	})
 	return errs
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -84,20 +83,17 @@ func (p Patient) examineMasters(ctx context.Context) []Finding {
 	}
 
 	found := make([][]Finding, len(masters))
-	var wg sync.WaitGroup
-	for i, master := range masters {
-		wg.Go(func() {
-			if f := p.check(ctx, "connection", server{p, master}.answers); f.Verdict == Fail {
-				found[i] = []Finding{f}
-			} else {
-				found[i] = p.examineServer(ctx, master)
-			}
-			for j := range found[i] {
-				found[i][j].Node = master.Options().Addr
-			}
-		})
-	}
-	wg.Wait()
+	pause.Together(len(masters), func(i int) {
+		master := masters[i]
+		if f := p.check(ctx, "connection", server{p, master}.answers); f.Verdict == Fail {
+			found[i] = []Finding{f}
+		} else {
+			found[i] = p.examineServer(ctx, master)
+		}
+		for j := range found[i] {
+			found[i][j].Node = master.Options().Addr
+		}
+	})
 	return slices.Concat(found...)
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fencepost/fencepost/cmd/leasectl/internal/database"
@@ -267,10 +266,6 @@ func (h *holding) deadline() time.Time {
 // Even one gets a goroutine, or the stack that a SQL driver needs would last as long as the lease.
 func (h *holding) each(do func(*redislease.Lease) error) error {
 	errs := make([]error, len(h.leases))
-	var calls sync.WaitGroup
-	for i, l := range h.leases {
-		calls.Go(func() { errs[i] = do(l) })
-	}
-	calls.Wait()
+	pause.Together(len(h.leases), func(i int) { errs[i] = do(h.leases[i]) })
 	return cmp.Or(errs...)
 }
