@@ -177,7 +177,7 @@ class Leases(_Client):
 
 
 def _start_worker(child: Child, fleet: str, start: Callable[[Grant], object], terms: WorkTerms) -> Worker:
-    worker = Worker(child, "stall_limit" in terms, start)
+    worker = Worker(child, start)
     child.request(worker, "work", {"fleet": fleet, **terms})
     return worker
 

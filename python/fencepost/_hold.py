@@ -60,7 +60,7 @@ class Hold(Generic[T]):
         if self._grant:
             raise Invalid("a hold is entered once: call hold again")
         self._refuse_deadlock(child)
-        self._grant = Grant(child, self._terms.get("stall_limit") is not None)
+        self._grant = Grant(child)
         child.request(self._grant, "hold", self._terms)
         return self._grant
 

@@ -17,9 +17,8 @@ from ._errors import Error, Lost, error_of
 class Grant(Call):
     """A request for some names, or a fleet's run, until its last message."""
 
-    def __init__(self, child: Child, has_stall_limit: bool) -> None:
+    def __init__(self, child: Child) -> None:
         super().__init__(child)
-        self.has_stall_limit = has_stall_limit
         self.answered: Future[Message] = promise()  # by granted, or by done
         self.leases: list[Lease] = []
         self.fenced = False

@@ -15,14 +15,14 @@ Handler = Callable[[Lease], object]
 
 
 class Worker(Call):
-    def __init__(self, child: Child, has_stall_limit: bool, start: Callable[[Grant], object]) -> None:
+    def __init__(self, child: Child, start: Callable[[Grant], object]) -> None:
         super().__init__(child)
-        self._has_stall_limit, self._start = has_stall_limit, start
+        self._start = start
 
     def hear(self, message: Message) -> None:
         if message["event"] != "granted":
             return super().hear(message)
-        run = Grant(self.child, self._has_stall_limit)
+        run = Grant(self.child)
         run.id = message["id"]
         try:
             self.child.enter(run)

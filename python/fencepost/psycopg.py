@@ -206,5 +206,4 @@ class _Fence:
             raise Lost(self.grants[-1].loss_by(error.diag.message_primary or str(error))) from error
         for grant in self.grants:
             grant.committed = True
-            if grant.has_stall_limit:
-                grant.leases[0].progress()
+            grant.leases[0].progress()

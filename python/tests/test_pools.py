@@ -304,3 +304,15 @@ async def test_the_long_term_store_needs_its_wrapper(url, db, name, overtake):
                         await bare.aput(space, "bare", {})
                     await stale_put(space, "stale", {})
     assert {key for (key,) in db.execute("SELECT key FROM store WHERE prefix = %s", [name])} == {"held"}
+
+
+async def test_a_commit_resets_a_configured_stall_limit(name, notes, monkeypatch):
+    monkeypatch.setenv("FENCEPOST_LEASE_STALL_LIMIT", "2s")
+    async with server() as (leases, pool):
+        with pytest.raises(fencepost.Lost, match="stalled"):
+            async with leases.hold(name):
+                for _ in range(30):
+                    await write(pool, name, "moving")
+                    await asyncio.sleep(0.1)
+                await asyncio.Future()
+    assert notes() == ["moving"] * 30
