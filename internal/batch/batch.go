@@ -211,6 +211,10 @@ const (
 // errUnmapped is a redirect that the cluster's map has yet to catch up with. The operation did not run.
 var errUnmapped = errors.New("the slot is moving to a node that is not known as a master yet")
 
+func slotIsMoving(err error) bool {
+	return err != nil && (redis.IsTryAgainError(err) || errors.Is(err, errUnmapped))
+}
+
 // maxRepeats bounds the copies that Do sends of a write whose master went while it waited for replicas.
 const maxRepeats = 3
 
@@ -224,12 +228,15 @@ func (b *Batcher) Do(ctx context.Context, op *Op) Result {
 			Script: op.Script, Shared: op.Shared, Keys: op.Keys, Args: op.Args, Size: op.Size, Fetches: op.Fetches,
 			Confirm: op.Confirm, Policy: op.Policy, Rank: op.Rank,
 		})
-		n, auto := b.replicasFor(op)
 		r.MaybeApplied = r.MaybeApplied || repeats > 0
-		if (r.Unconfirmed != nil || repeats > 0 && r.Err != nil && ctx.Err() == nil && Transient(r.Err)) &&
-			auto && n == 0 && repeats < maxRepeats {
+		n, auto := b.replicasFor(op)
+		mayRepeat := auto && n == 0 && repeats < maxRepeats
+		repeatFailed := repeats > 0 && r.Err != nil && ctx.Err() == nil && Transient(r.Err)
+		switch {
+		case mayRepeat && (r.Unconfirmed != nil || repeatFailed):
 			repeats++
-		} else if r.Err == nil || !redis.IsTryAgainError(r.Err) && !errors.Is(r.Err, errUnmapped) || time.Since(began) > migrationWait {
+		case slotIsMoving(r.Err) && time.Since(began) <= migrationWait:
+		default:
 			return r
 		}
 	}
