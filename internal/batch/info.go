@@ -102,9 +102,8 @@ func (l *look) read(execErr error) (*info, error) {
 
 func (in *info) parse(fields map[string]string) {
 	in.runID, in.replID, in.master = fields["run_id"], fields["master_replid"], fields["role"] == "master"
-	in.replID2 = strings.TrimLeft(fields["master_replid2"], "0")
-	if in.replID2 != "" {
-		in.replID2 = fields["master_replid2"]
+	if id := fields["master_replid2"]; strings.Trim(id, "0") != "" { // zeros mean none
+		in.replID2 = id
 	}
 	in.young = time.Duration(number(fields["uptime_in_seconds"]))*time.Second <= Settling // it counts whole seconds
 	major, _, _ := strings.Cut(fields["redis_version"], ".")
