@@ -166,12 +166,16 @@ func readLine(r *bufio.Reader) (line []byte, _ error) {
 	}
 }
 
+// requests are the ops that are answered with done.
+var requests = map[string]func(*server, *call, *input) error{
+	"hold": (*server).hold, "work": (*server).work, "add": (*server).add, "cancel": (*server).cancel,
+}
+
 // take acts on a line, and never waits.
 func (s *server) take(ctx context.Context, line []byte) {
 	in, err := parse(line)
 	s.parent.hear(in.Now)
-	request := map[string]func(*call, *input) error{"hold": s.hold, "work": s.work, "add": s.add, "cancel": s.cancel}[in.Op]
-	switch {
+	switch request := requests[in.Op]; {
 	case request != nil:
 		err = s.start(ctx, in, len(line), err, request)
 	case err != nil:
@@ -191,7 +195,7 @@ func (s *server) take(ctx context.Context, line []byte) {
 
 // start answers a request, in the end, with done. It returns an error only if
 // that would be taken for another request's.
-func (s *server) start(ctx context.Context, in *input, size int, refusal error, request func(*call, *input) error) error {
+func (s *server) start(ctx context.Context, in *input, size int, refusal error, request func(*server, *call, *input) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{id: in.ID, weight: 1 + size/weighs}
@@ -209,7 +213,7 @@ func (s *server) start(ctx context.Context, in *input, size int, refusal error, 
 		return nil
 	}
 	s.open(ctx, c)
-	go func() { s.conclude(c, request(c, in)) }()
+	go func() { s.conclude(c, request(s, c, in)) }()
 	return nil
 }
 
