@@ -298,23 +298,32 @@ func TestS5LostReplyIsSettledByRepeatingTheScript(t *testing.T) {
 	}
 }
 
-func TestNameIsReleasedOnlyAfterTheStoresVerdict(t *testing.T) {
-	a, b, via := relayed(t, redislease.Options{})
-	limit := func(bytes string) { b.must(b.rdb.ConfigSet(t.Context(), "maxmemory", bytes).Err()) }
+func (s *service) setMaxmemory(bytes string) {
+	s.must(s.rdb.ConfigSet(s.Context(), "maxmemory", bytes).Err())
+}
+
+// updateAtMaxmemory starts an update of "n", and returns once a full Redis has refused its save.
+func updateAtMaxmemory(a, b *service, via *relay.Relay) <-chan error {
 	refused := via.Record(servertest.Operation("job/finish"))
 	done := make(chan error, 1)
 	go func() {
 		_, err := a.update("n", func(ctx context.Context, last fencedstore.Checkpoint) ([]byte, error) {
-			limit("1")
+			b.setMaxmemory("1")
 			return increment(ctx, last)
 		})
 		done <- err
 	}()
-	servertest.Receive(t, "a save at maxmemory", refused.Answered())
+	servertest.Receive(a.T, "a save at maxmemory", refused.Answered())
+	return done
+}
+
+func TestNameIsReleasedOnlyAfterTheStoresVerdict(t *testing.T) {
+	a, b, via := relayed(t, redislease.Options{})
+	done := updateAtMaxmemory(a, b, via)
 	if status, _ := b.leases.Inspect(t.Context(), "n"); status.State != redislease.Held {
 		t.Fatalf("with no verdict, the name is %+v", status)
 	}
-	limit("0")
+	b.setMaxmemory("0")
 	a.must(servertest.Receive(t, "the outcome", done))
 	b.want("n", "1")
 }
@@ -389,17 +398,7 @@ func TestSaveThatNeverRanStopsWithItsLease(t *testing.T) {
 	for _, how := range []string{"revoked", "closed", "expired"} {
 		t.Run(how, func(t *testing.T) {
 			a, b, via := relayed(t, redislease.Options{TTL: time.Second})
-			limit := func(bytes string) { b.must(b.rdb.ConfigSet(t.Context(), "maxmemory", bytes).Err()) }
-			refused := via.Record(servertest.Operation("job/finish"))
-			done := make(chan error, 1)
-			go func() {
-				_, err := a.update("n", func(ctx context.Context, last fencedstore.Checkpoint) ([]byte, error) {
-					limit("1")
-					return increment(ctx, last)
-				})
-				done <- err
-			}()
-			servertest.Receive(t, "a save at maxmemory", refused.Answered())
+			done := updateAtMaxmemory(a, b, via)
 			s, _ := b.leases.Inspect(t.Context(), "n")
 			switch how {
 			case "revoked":
@@ -411,7 +410,7 @@ func TestSaveThatNeverRanStopsWithItsLease(t *testing.T) {
 			}
 			time.Sleep(1200 * time.Millisecond) // past the TTL
 			via.Refuse()
-			limit("0")
+			b.setMaxmemory("0")
 			_, err := b.leases.Acquire(t.Context(), "n")
 			b.must(err)
 			err = servertest.Receive(t, "the outcome", done) // at once, and not after the Writer's 30 s
