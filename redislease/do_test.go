@@ -133,3 +133,23 @@ func TestShutdownEndsADoThatReenteredAnAcquiredLease(t *testing.T) {
 		r.is(<-done, redislease.ErrClosed)
 	})
 }
+
+// A last save can go through code that takes the name for itself.
+func TestReentryWorksDuringAShutdown(t *testing.T) {
+	onEach(t, func(r *rig) {
+		c, shutDown, saves := r.client(options{}), make(chan error, 1), 0
+		r.must(c.Do(r.Context(), "n", func(ctx context.Context, lease *redislease.Lease) error {
+			go func() { shutDown <- c.Shutdown(r.Context()) }()
+			<-ctx.Done()
+			save := func(ctx context.Context, _ *redislease.Lease) error { saves++; return ctx.Err() }
+			saveAll := func(ctx context.Context, _ *redislease.Group) error { return save(ctx, nil) }
+			held, reenter := lease.Context(), redislease.WithReentry()
+			r.is(c.Do(held, "other", save, reenter), redislease.ErrClosed)
+			r.is(c.DoAll(held, []string{"n", "other"}, saveAll, reenter), redislease.ErrClosed)
+			return errors.Join(c.Do(held, "n", save, reenter), c.DoAll(held, []string{"n"}, saveAll, reenter))
+		}))
+		if r.must(<-shutDown); saves != 2 {
+			r.Errorf("%d saves ran", saves)
+		}
+	})
+}

@@ -17,15 +17,13 @@ func newScope(parent context.Context) *scope {
 	return &scope{ctx, end}
 }
 
-// openScope returns a scope that Shutdown ends, and waits for until closeScope.
+// openScope returns a scope that Shutdown ends, and waits for until closeScope. One that is
+// opened during a Shutdown stays live: it can only re-enter a lease, as for a last save.
 func (c *Client) openScope(parent context.Context) *scope {
 	s := newScope(parent)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.scopes[s] = struct{}{}
-	if c.draining.Load() {
-		s.end(ErrClosed)
-	}
 	return s
 }
 
