@@ -122,7 +122,8 @@
 // loses a write undoes it. A run that takes its lease back then records itself
 // again, which is safe because no later run can have had the lease. One whose
 // lease has ended adds its name again, unless the set remembers, as it does for a
-// day, that the run was cancelled, removed or taken over.
+// day, that the run was cancelled, removed or taken over. A Cancel that came
+// before either would be undone, so it lets the new server settle, as a lease does.
 //
 // # What it costs
 //

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fencepost/fencepost/internal/pause"
 	"github.com/fencepost/fencepost/redislease"
 )
 
@@ -107,6 +108,21 @@ func (r *run) restore(ctx context.Context, missing runReply) (bool, error) {
 	}
 	r.emit(DataLost, errRunBack)
 	return !r.disowned, nil
+}
+
+// inspectSettled is inspect, but gives workers the time to restore their runs on a new
+// server. Until they have, taking a name out of the set would not stop its run.
+func (s *set) inspectSettled(ctx context.Context, name string) (record, error) {
+	for {
+		asked := time.Now()
+		rec, server, err := s.inspectOn(ctx, name)
+		if !asked.Before(server.SettledAt()) {
+			return rec, err
+		}
+		if !pause.For(ctx, time.Until(server.SettledAt())) {
+			return record{}, ctx.Err()
+		}
+	}
 }
 
 // noteMissing is for a run that the set has disowned, and given no reason. That

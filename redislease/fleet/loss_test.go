@@ -120,6 +120,35 @@ func TestRunningNamesOutliveARestart(t *testing.T) {
 	}
 }
 
+func TestCancelWaitsForALostRunToComeBack(t *testing.T) {
+	for _, from := range []string{"nothing", "an old snapshot"} {
+		t.Run(from, func(t *testing.T) {
+			t.Parallel()
+			server := servertest.Real(t)
+			w, link := newWorld(t, servertest.Client(t, server)), servertest.Relay(t, server)
+			w.add("a")
+			restart := server.RestartEmpty
+			if from != "nothing" {
+				w.must(server.Do("save").Err())
+				restart = server.Restart
+			}
+			k := w.start(setup{rdb: servertest.Client(t, server, servertest.Via(link))})
+			c := k.call()
+			link.Refuse()
+			server.Kill()
+			w.must(restart())
+			servertest.Eventually(t, "an answer", func() bool { _, err := w.Stats(t.Context()); return err == nil })
+
+			defer time.AfterFunc(200*time.Millisecond, link.Resume).Stop() // the cancel comes first
+			w.must(w.Cancel(t.Context(), "a", "stop"))
+			w.awaitCancel(c, "stop")
+			c.end(nil)
+			k.skipTo(fleet.Cancelled)
+			w.wantStats(fleet.Stats{})
+		})
+	}
+}
+
 func TestNameIsAddedAgainAfterAnOutageThatEndsItsLease(t *testing.T) {
 	t.Parallel()
 	server := servertest.Real(t)

@@ -338,17 +338,23 @@ func (s *set) cancel(ctx context.Context, rec record, reason string) (bool, erro
 	return s.change(ctx, removeScript, s.keysAnd(s.reasons+rec.Name), s.channel, rec.Name, rec.stamp, reason)
 }
 
-func (s *set) inspect(ctx context.Context, name string) (rec record, err error) {
+func (s *set) inspect(ctx context.Context, name string) (record, error) {
+	rec, _, err := s.inspectOn(ctx, name)
+	return rec, err
+}
+
+// inspectOn is inspect, and also returns the server that answered.
+func (s *set) inspectOn(ctx context.Context, name string) (rec record, _ *batch.Server, _ error) {
 	found := false
-	err = s.call(ctx, inspectScript, s.keys, []any{name}, func(r *reply.Reader) {
+	server, err := s.callOn(ctx, inspectScript, s.keys, []any{name}, func(r *reply.Reader) {
 		if found = readWord(r, replyOK, replyAbsent) == replyOK; found {
 			rec = readRecord(r)
 		}
 	})
 	if err != nil || !found {
-		return record{}, cmp.Or(err, ErrNotFound)
+		return record{}, server, cmp.Or(err, ErrNotFound)
 	}
-	return rec, nil
+	return rec, server, nil
 }
 
 func (s *set) list(ctx context.Context, cursor string) (records []record, next string, err error) {
