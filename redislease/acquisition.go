@@ -102,6 +102,7 @@ func (a *acquisition) begin(terms *calls.Terms) {
 		Terms: terms, Waits: a.Waits, Resumes: a.resumes != nil, WaitLimit: a.waitLimit, Began: time.Now(),
 		FullTTL: a.manual || a.c.opts.Replicas > 0 || a.MinHold > 0, // collecting starts the hold
 	}
+	a.joinCohort(false)
 	a.perform(a.waiter.Start(), a.waiter.Began)
 	a.setAlarm()
 }
@@ -222,8 +223,8 @@ func (a *acquisition) hear(in *input, now time.Time) waiter.Step {
 	if in.Answer.Kind == calls.AnswerWaiting || in.Answer.Kind == calls.AnswerAbsent {
 		a.c.listen(a.server, a.grant.Key[0])
 	}
-	if in.Answer.Kind == calls.AnswerWaiting && a.Turn > 0 {
-		a.joinCohort()
+	if in.Answer.Kind == calls.AnswerWaiting {
+		a.joinCohort(true)
 	}
 	if in.Answer.Kind == calls.AnswerWaiting && !a.waitedLong && now.Sub(w.Began) > w.Terms.TTL {
 		a.waitedLong = true

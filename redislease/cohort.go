@@ -48,6 +48,7 @@ type cohortKey struct {
 // own place in Redis's line until it has a lease, so a turn can end anywhere.
 type member struct {
 	number uint64 // by arrival, from 1; 0 while it is not in the cohort
+	placed bool   // Redis has said that it has a place
 	passed *turn  // that is waiting for it to accept
 }
 
@@ -55,12 +56,16 @@ func (a *acquisition) cohortKey() cohortKey {
 	return cohortKey{a.name, a.ttl, a.Turn, a.manual && !a.inGroup}
 }
 
-// joinCohort is for an acquisition that has a place.
-func (a *acquisition) joinCohort() {
+// joinCohort is called before the first request is sent, since answers can come in another
+// order than the line's, and again with each answer that gives a place.
+func (a *acquisition) joinCohort(placed bool) {
+	if a.Turn == 0 || !a.Waits {
+		return
+	}
 	c := a.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if a.number == 0 && a.passed == nil {
+	if a.placed = placed; a.number == 0 && a.passed == nil {
 		c.arrivals++
 		a.number = c.arrivals
 		c.cohorts[a.cohortKey()] = append(c.cohorts[a.cohortKey()], a)
@@ -131,7 +136,7 @@ func (t *turn) next(now time.Time, take bool) (found bool, store *joint.Store) {
 	t.c.mu.Lock()
 	defer t.c.mu.Unlock()
 	members := t.c.cohorts[t.key]
-	if len(members) == 0 || members[0].number > t.last {
+	if len(members) == 0 || members[0].number > t.last || !members[0].placed {
 		return false, nil
 	}
 	a := members[0]

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/testbed/relay"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
@@ -52,6 +55,40 @@ func TestL6CohortServesItsWaitersInOrderAndThenTheLine(t *testing.T) {
 			r.Fatalf("events: %+v", granted)
 		}
 	})
+}
+
+func TestL6MemberWhoseAnswerIsLateKeepsItsOrder(t *testing.T) {
+	for _, until := range []string{"the next has joined", "its turn has come"} {
+		t.Run(until, func(t *testing.T) {
+			r := onReal(t)
+			rdb, late := servertest.Client(t, r.server), make(chan struct{})
+			deliver := sync.OnceFunc(func() { close(late) })
+			defer deliver()
+			rdb.AddHook(servertest.AfterPipeline(func(cmd redis.Cmder) {
+				if strings.Contains(fmt.Sprint(cmd.Args()...), "straggler") {
+					<-late
+				}
+			}))
+			a, err := redislease.New(rdb, options{Cohort: time.Second})
+			r.must(err)
+			t.Cleanup(func() { _ = a.Close() })
+			other := r.client(options{})
+			holder, waiting := r.lineUp(a)
+			for _, label := range []string{"straggler", "prompt"} {
+				waiting = append(waiting, acquireAsync(r.Context(), a, "n", redislease.WithLabel(label)))
+				r.awaitWaiters(other, "n", len(waiting))
+			}
+			time.Sleep(100 * time.Millisecond) // for the prompt answer to arrive
+			if until == "the next has joined" {
+				deliver()
+			}
+			r.release(holder)
+			r.release(r.granted(waiting[0]).lease)
+			deliver()
+			r.release(r.granted(waiting[1]).lease)
+			r.release(r.granted(waiting[2]).lease)
+		})
+	}
 }
 
 func TestL6TurnEndsOnTime(t *testing.T) {
