@@ -112,7 +112,8 @@ func (c *Client) Prefix() string { return c.opts.Prefix }
 // Shutdown stops the client gently. It cancels every wait and the context of
 // every Do, keeps renewing until all leases have ended and every Do has
 // returned, and then closes. If ctx ends first, it closes anyway and returns
-// the context's error.
+// the context's error. Meanwhile nothing is granted, but a Do can still re-enter
+// a lease, for a last save.
 func (c *Client) Shutdown(ctx context.Context) error {
 	_, scopes := c.drain()
 	for _, s := range scopes {
