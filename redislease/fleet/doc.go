@@ -122,8 +122,9 @@
 // loses a write undoes it. A run that takes its lease back then records itself
 // again, which is safe because no later run can have had the lease. One whose
 // lease has ended adds its name again, unless the set remembers, as it does for a
-// day, that the run was cancelled, removed or taken over. A Cancel that came
-// before either would be undone, so it lets the new server settle, as a lease does.
+// day, that the run was cancelled, removed or taken over. Either would undo a Cancel
+// that reached the new server first. So a Fleet that knows the server to be new cancels
+// again when it has settled, by when the runs that kept their leases are recorded.
 //
 // # What it costs
 //

@@ -158,7 +158,7 @@ func (f *Fleet) Offer(ctx context.Context, d time.Duration, names ...string) (pa
 // Retry gives a name that is not running all its attempts back, and makes it due
 // now. It returns [ErrNotFound] or [ErrRunning] for any other name.
 func (f *Fleet) Retry(ctx context.Context, name string) error {
-	return f.withRecord(ctx, "retry", name, f.set.inspect, func(rec record) (bool, error) {
+	return f.withRecord(ctx, "retry", name, func(rec record) (bool, error) {
 		if rec.State == Running {
 			return false, ErrRunning
 		}
@@ -170,7 +170,7 @@ func (f *Fleet) Retry(ctx context.Context, name string) error {
 // for a handler that is running: that one's context ends, and what it returns is
 // ignored.
 func (f *Fleet) Remove(ctx context.Context, name string) error {
-	return f.withRecord(ctx, "remove", name, f.set.inspectSettled, func(rec record) (bool, error) {
+	return f.takeOut(ctx, "remove", name, func(rec record) (bool, error) {
 		return f.set.remove(ctx, rec)
 	})
 }
@@ -181,11 +181,11 @@ func (f *Fleet) Remove(ctx context.Context, name string) error {
 // for [Options.Grace] more, for a last save. An Add afterwards runs the name
 // again once that handler has returned or its lease has ended.
 //
-// The handler is told at once, or without Pub/Sub within half a TTL. Just after a
-// restart or a failover, Cancel and Remove first wait up to 3 s for workers to
-// record their runs again.
+// The handler is told at once, or without Pub/Sub within half a TTL. If this Fleet
+// has just seen a restart or a failover, Cancel and Remove take up to 3 s, so as to
+// reach a run that its worker has yet to record again.
 func (f *Fleet) Cancel(ctx context.Context, name, reason string) error {
-	return f.withRecord(ctx, "cancel", name, f.set.inspectSettled, func(rec record) (bool, error) {
+	return f.takeOut(ctx, "cancel", name, func(rec record) (bool, error) {
 		return f.set.cancel(ctx, rec, storedText(reason))
 	})
 }
@@ -194,7 +194,7 @@ func (f *Fleet) Cancel(ctx context.Context, name, reason string) error {
 // been removed or cancelled, or was never added.
 func (f *Fleet) Inspect(ctx context.Context, name string) (Entry, error) {
 	var entry Entry
-	err := f.withRecord(ctx, "inspect", name, f.set.inspect, func(rec record) (bool, error) {
+	err := f.withRecord(ctx, "inspect", name, func(rec record) (bool, error) {
 		entry = rec.Entry
 		return true, nil
 	})
@@ -202,12 +202,12 @@ func (f *Fleet) Inspect(ctx context.Context, name string) (Entry, error) {
 }
 
 // withRecord reads a record and calls use, until the set accepts what was read.
-func (f *Fleet) withRecord(ctx context.Context, verb, name string, read func(context.Context, string) (record, error), use func(record) (done bool, _ error)) error {
+func (f *Fleet) withRecord(ctx context.Context, verb, name string, use func(record) (done bool, _ error)) error {
 	if err := keys.CheckName(name); err != nil {
 		return f.wrap(verb, invalid(err))
 	}
 	for {
-		rec, err := read(ctx, name)
+		rec, err := f.set.inspect(ctx, name)
 		done := false
 		if err == nil {
 			done, err = use(rec)

@@ -110,17 +110,23 @@ func (r *run) restore(ctx context.Context, missing runReply) (bool, error) {
 	return !r.disowned, nil
 }
 
-// inspectSettled is inspect, but gives workers the time to restore their runs on a new
-// server. Until they have, taking a name out of the set would not stop its run.
-func (s *set) inspectSettled(ctx context.Context, name string) (record, error) {
-	for {
-		asked := time.Now()
-		rec, server, err := s.inspectOn(ctx, name)
-		if !asked.Before(server.SettledAt()) {
-			return rec, err
+// takeOut is withRecord for a removal. One that a new server answers is repeated once
+// that has settled, since a worker may restore the name's run until then.
+func (f *Fleet) takeOut(ctx context.Context, verb, name string, remove func(record) (bool, error)) error {
+	for removed := false; ; {
+		began := time.Now()
+		err := f.withRecord(ctx, verb, name, remove)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
 		}
-		if !pause.For(ctx, time.Until(server.SettledAt())) {
-			return record{}, ctx.Err()
+		removed = removed || err == nil
+		switch settled := f.set.answered.Load().Latest().SettledAt(); {
+		case began.Before(settled):
+			pause.For(ctx, time.Until(settled)) // the next try reports the end of ctx
+		case removed:
+			return nil
+		default:
+			return err
 		}
 	}
 }

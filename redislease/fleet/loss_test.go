@@ -1,9 +1,13 @@
 package fleet_test
 
 import (
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
@@ -147,6 +151,33 @@ func TestCancelWaitsForALostRunToComeBack(t *testing.T) {
 			w.wantStats(fleet.Stats{})
 		})
 	}
+}
+
+func TestCancelOutlastsARestartBetweenItsCalls(t *testing.T) {
+	t.Parallel()
+	server := servertest.Real(t)
+	rdb, link := servertest.Client(t, server), servertest.Relay(t, server)
+	var armed atomic.Bool
+	rdb.AddHook(servertest.AfterPipeline(func(cmd redis.Cmder) {
+		if cmd.Err() == nil && slices.Contains(cmd.Args(), any("a")) && armed.CompareAndSwap(true, false) {
+			link.Refuse()
+			server.Kill()
+			if err := server.Restart(); err != nil {
+				t.Error(err)
+			}
+			time.AfterFunc(200*time.Millisecond, link.Resume)
+		}
+	}))
+	w := newWorld(t, rdb)
+	w.add("a")
+	w.must(server.Do("save").Err())
+	c := w.start(setup{rdb: servertest.Client(t, server, servertest.Via(link))}).call()
+	armed.Store(true)
+	w.must(w.Cancel(t.Context(), "a", "stop"))
+	if w.awaitCancel(c, "stop"); armed.Load() {
+		t.Error("Redis was not restarted")
+	}
+	c.end(nil)
 }
 
 func TestNameIsAddedAgainAfterAnOutageThatEndsItsLease(t *testing.T) {

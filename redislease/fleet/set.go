@@ -7,6 +7,7 @@ import (
 	"errors"
 	mathrand "math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -83,6 +84,7 @@ type set struct {
 	lines     string   // starts the key of each permit's line
 	workedKey string
 	channel   string
+	answered  atomic.Pointer[batch.Server] // the last to do so
 }
 
 func newSet(rdb redis.UniversalClient, prefix, name string, opts batch.Options) (*set, error) {
@@ -148,6 +150,7 @@ func (s *set) callOn(ctx context.Context, script *batch.Script, keys []string, a
 	if err := cmp.Or(result.Err, result.Unconfirmed); err != nil {
 		return nil, err
 	}
+	s.answered.Store(result.Server)
 	r := reply.Read(result.Reply)
 	if read(&r); r.Err() != nil {
 		return nil, kindError{errBadReply, r.Err()}
@@ -338,23 +341,17 @@ func (s *set) cancel(ctx context.Context, rec record, reason string) (bool, erro
 	return s.change(ctx, removeScript, s.keysAnd(s.reasons+rec.Name), s.channel, rec.Name, rec.stamp, reason)
 }
 
-func (s *set) inspect(ctx context.Context, name string) (record, error) {
-	rec, _, err := s.inspectOn(ctx, name)
-	return rec, err
-}
-
-// inspectOn is inspect, and also returns the server that answered.
-func (s *set) inspectOn(ctx context.Context, name string) (rec record, _ *batch.Server, _ error) {
+func (s *set) inspect(ctx context.Context, name string) (rec record, err error) {
 	found := false
-	server, err := s.callOn(ctx, inspectScript, s.keys, []any{name}, func(r *reply.Reader) {
+	err = s.call(ctx, inspectScript, s.keys, []any{name}, func(r *reply.Reader) {
 		if found = readWord(r, replyOK, replyAbsent) == replyOK; found {
 			rec = readRecord(r)
 		}
 	})
 	if err != nil || !found {
-		return record{}, server, cmp.Or(err, ErrNotFound)
+		return record{}, cmp.Or(err, ErrNotFound)
 	}
-	return rec, server, nil
+	return rec, nil
 }
 
 func (s *set) list(ctx context.Context, cursor string) (records []record, next string, err error) {
