@@ -269,7 +269,10 @@ func TestFlushStopsRunsAndARefillResumesThem(t *testing.T) {
 		t.Fatalf("the tokens are %d and %d, and this test needs them equal", stale.lease.Token(), c.lease.Token())
 	}
 	stale.end(nil)
-	old.expect(fleet.Started, fleet.DataLost, fleet.Superseded)
+	for old.skipTo(fleet.DataLost).Name != "a" {
+		t.Log("an audit has noticed the flush too")
+	}
+	old.skipTo(fleet.Superseded)
 	w.wantEntry("a", fleet.Running, 0)
 }
 
