@@ -269,10 +269,15 @@ func TestFlushStopsRunsAndARefillResumesThem(t *testing.T) {
 		t.Fatalf("the tokens are %d and %d, and this test needs them equal", stale.lease.Token(), c.lease.Token())
 	}
 	stale.end(nil)
-	for old.skipTo(fleet.DataLost).Name != "a" {
-		t.Log("an audit has noticed the flush too")
+	for _, kind := range []fleet.EventKind{fleet.Started, fleet.DataLost, fleet.Superseded} {
+		e := servertest.Receive(t, "the event "+kind.String(), old.events)
+		if e.Kind == fleet.DataLost && e.Name == "" { // an audit may notice the flush too, at any time
+			e = servertest.Receive(t, "the event "+kind.String(), old.events)
+		}
+		if e.Kind != kind || e.Name != "a" {
+			t.Fatalf("got %+v, want the event %q", e, kind)
+		}
 	}
-	old.skipTo(fleet.Superseded)
 	w.wantEntry("a", fleet.Running, 0)
 }
 
