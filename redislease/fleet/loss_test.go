@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/fencepost/fencepost/internal/testbed/servers"
 	"github.com/fencepost/fencepost/internal/testbed/servertest"
 	"github.com/fencepost/fencepost/redislease"
 	"github.com/fencepost/fencepost/redislease/fleet"
@@ -85,6 +86,15 @@ func TestLossOfSleepersIsLogged(t *testing.T) {
 	k.awaitLoss("forgotten")
 }
 
+// restartFrom returns a restart that brings back "nothing", or else what the server has now.
+func (w *world) restartFrom(server *servers.Server, from string) func() error {
+	if from == "nothing" {
+		return server.RestartEmpty
+	}
+	w.must(server.Do("save").Err())
+	return server.Restart
+}
+
 func TestRunningNamesOutliveARestart(t *testing.T) {
 	for _, from := range []string{"nothing", "an old snapshot"} {
 		t.Run(from, func(t *testing.T) {
@@ -92,11 +102,7 @@ func TestRunningNamesOutliveARestart(t *testing.T) {
 			server := servertest.Real(t)
 			w := newWorld(t, servertest.Client(t, server))
 			w.add("a", "b")
-			restart := server.RestartEmpty
-			if from != "nothing" {
-				w.must(server.Do("save").Err())
-				restart = server.Restart
-			}
+			restart := w.restartFrom(server, from)
 			k := w.start(setup{Options: fleet.Options{Concurrency: 2}})
 			goesOn, sleeps := k.call(), k.call()
 			server.Kill()
@@ -131,11 +137,7 @@ func TestCancelWaitsForALostRunToComeBack(t *testing.T) {
 			server := servertest.Real(t)
 			w, link := newWorld(t, servertest.Client(t, server)), servertest.Relay(t, server)
 			w.add("a")
-			restart := server.RestartEmpty
-			if from != "nothing" {
-				w.must(server.Do("save").Err())
-				restart = server.Restart
-			}
+			restart := w.restartFrom(server, from)
 			k := w.start(setup{rdb: servertest.Client(t, server, servertest.Via(link))})
 			c := k.call()
 			link.Refuse()
