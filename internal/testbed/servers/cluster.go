@@ -213,7 +213,7 @@ func (c *Cluster) awaitWhole() error {
 	})
 }
 
-// knowsAll checks that s serves, and would tell a client of every node.
+// knowsAll checks that s serves, is linked to every node, and would tell a client of each.
 func (c *Cluster) knowsAll(s *Server, masters Nodes) error {
 	rdb := s.admin()
 	defer func() { _ = rdb.Close() }()
@@ -223,6 +223,14 @@ func (c *Cluster) knowsAll(s *Server, masters Nodes) error {
 	}
 	if !strings.Contains(info, "cluster_state:ok") {
 		return fmt.Errorf("%s says that the cluster is down", s.Addr())
+	}
+	nodes, err := rdb.ClusterNodes(context.Background()).Result()
+	if err != nil {
+		return err
+	}
+	// A second greeting can break a link for a moment, and what is published meanwhile is lost.
+	if strings.Contains(nodes, "disconnected") || strings.Contains(nodes, "handshake") {
+		return fmt.Errorf("%s is not linked to every node", s.Addr())
 	}
 	ranges, err := rdb.ClusterSlots(context.Background()).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	if err != nil {
